@@ -1,0 +1,32 @@
+# VENV        where the environment goes
+# PYTHON      the interpreter of a new environment (default: python3)
+# ROS_WHEELS  jazzy (default) or kilted; not used where a ROS install is sourced
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: setup test lint demo bench pins
+
+setup:
+	@VENV="$(VENV)" PYTHON="$(PYTHON)" ROS_WHEELS="$(ROS_WHEELS)" dev/setup.sh
+
+# Compiling first keeps the workers from each doing it, inside the tests' time limits.
+test: setup
+	$(BIN)/kf_fusion compile
+	@$(BIN)/pytest -n 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy kf_fusion
+	$(BIN)/lint-imports
+
+demo: setup
+	$(BIN)/python examples/demo.py
+
+bench: setup
+	$(BIN)/python -m benchmarks
+
+# Needs uv. Existing pins stay where they can; delete a line to let it move.
+pins:
+	uv pip compile --quiet --universal --python-version 3.10 --no-annotate \
+		--custom-compile-command "make pins" setup.py dev/requirements.in -o dev/constraints.txt
