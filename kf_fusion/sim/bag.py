@@ -1,0 +1,98 @@
+"""Write a simulated drive as a rosbag2, with its truth beside it."""
+
+import heapq
+from pathlib import Path
+from typing import Final
+
+import numpy as np
+import yaml
+from rosbags.interfaces import (
+    Qos,
+    QosDurability,
+    QosHistory,
+    QosLiveliness,
+    QosReliability,
+    QosTime,
+)
+from rosbags.rosbag2 import StoragePlugin, Writer
+from rosbags.typesys import Stores, get_typestore
+
+from kf_fusion.sim import cdr
+from kf_fusion.sim.drive import Drive
+
+STORAGE_PLUGINS = {"mcap": StoragePlugin.MCAP, "sqlite3": StoragePlugin.SQLITE3}
+BAG_VERSION: Final = 8  # version 9 spells QoS in words, which Humble cannot read
+TRUTH_PERIOD_NS = 20_000_000
+
+_UNLIMITED = QosTime(0, 0)
+_LATCHED = Qos(
+    history=QosHistory.KEEP_LAST,
+    depth=1,
+    reliability=QosReliability.RELIABLE,
+    durability=QosDurability.TRANSIENT_LOCAL,
+    deadline=_UNLIMITED,
+    lifespan=_UNLIMITED,
+    liveliness=QosLiveliness.AUTOMATIC,
+    liveliness_lease_duration=_UNLIMITED,
+    avoid_ros_namespace_conventions=False,
+)
+
+
+def write_bag(
+    drive: Drive, folder: Path | str, storage: str = "mcap", clock_rate: float | None = None
+) -> None:
+    """Write a bag to `folder`, which must not exist yet.
+
+    Receive times are the streams' arrivals. With `clock_rate` (Hz), /clock follows them.
+    """
+    if storage not in STORAGE_PLUGINS:
+        raise ValueError(f"storage is {storage!r}: use {' or '.join(STORAGE_PLUGINS)}")
+    messages = drive.messages()
+    first, last = (messages[0][1], messages[-1][1]) if messages else (drive.epoch, drive.epoch)
+    msgtypes = {topic: stream.msgtype for topic, stream in drive.streams.items()}
+    ticks = []
+    if clock_rate is not None:
+        msgtypes["/clock"] = "rosgraph_msgs/msg/Clock"
+        period = round(cdr.NS_PER_SECOND / clock_rate)
+        ticks = [("/clock", t, cdr.serialise_clock(t)) for t in range(first, last + period, period)]
+
+    typestore = get_typestore(Stores.ROS2_JAZZY)
+    with Writer(folder, version=BAG_VERSION, storage_plugin=STORAGE_PLUGINS[storage]) as writer:
+        if drive.transforms:
+            tf_static = writer.add_connection(
+                "/tf_static",
+                "tf2_msgs/msg/TFMessage",
+                typestore=typestore,
+                offered_qos_profiles=[_LATCHED],
+            )
+            writer.write(tf_static, first, drive.static_transforms())
+        connections = {
+            topic: writer.add_connection(topic, msgtype, typestore=typestore)
+            for topic, msgtype in msgtypes.items()
+        }
+        for topic, arrival, data in heapq.merge(ticks, messages, key=lambda message: message[1]):
+            writer.write(connections[topic], arrival, data)
+
+
+def write_drive(drive: Drive, folder: Path | str) -> None:
+    """Write bag/, truth.tum (base_link in the map, 50 Hz) and info.yaml into an empty folder."""
+    folder = Path(folder)
+    write_bag(drive, folder / "bag")
+
+    span = round(drive.duration * cdr.NS_PER_SECOND)
+    stamps = drive.epoch + np.arange(0, span + 1, TRUTH_PERIOD_NS, dtype=np.int64)
+    truth = drive.truth(stamps)
+    rows = np.column_stack(
+        [*np.divmod(stamps, cdr.NS_PER_SECOND), truth.position, truth.quaternion]
+    )
+    with (folder / "truth.tum").open("x") as file:
+        np.savetxt(file, rows, fmt="%d.%09d" + " %.6f" * 3 + " %.9f" * 4)
+
+    info = {
+        "name": "simulated",
+        "enu_origin": dict(zip(("lat", "lon", "alt"), map(float, drive.datum), strict=True)),
+        "truth_has_real_attitude": True,
+        "duration_s": float(drive.duration),
+    }
+    with (folder / "info.yaml").open("x") as file:
+        yaml.safe_dump(info, file, sort_keys=False, default_flow_style=None)
