@@ -88,8 +88,12 @@ install_libraries() {
 
 install_package() {
     pip_install --constraint "$stamps/constraints.txt" --no-build-isolation --editable .
-    # With these links the environment is an ament prefix in which launch finds the node.
-    mkdir -p "$venv/lib/kf_fusion"
+    # An editable install leaves out the data files. These links make the environment an ament
+    # prefix in which launch finds the node, the launch files and the configs.
+    local index=$venv/share/ament_index/resource_index/packages
+    mkdir -p "$index" "$venv/share/kf_fusion" "$venv/lib/kf_fusion"
+    ln -sf "$PWD/resource/kf_fusion" "$index/"
+    ln -sf "$PWD"/{package.xml,launch,config} "$venv/share/kf_fusion/"
     ln -sf ../../bin/kf_fusion ../../bin/fusion_node "$venv/lib/kf_fusion/"
 }
 
@@ -100,8 +104,7 @@ build_interfaces() {
 choose_ros
 create_venv
 step install_libraries dev/requirements.in dev/constraints.txt "dev/ros-$ros.txt"
-# Even an editable install copies launch/, config/ and package.xml.
-step install_package setup.py setup.cfg dev/constraints.txt package.xml launch config
+step install_package setup.py setup.cfg dev/constraints.txt
 if [[ $ros != sourced-* ]]; then
     step build_interfaces dev/interfaces dev/build_interfaces.py "dev/ros-$ros.txt"
 fi
