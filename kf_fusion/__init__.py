@@ -1,0 +1,1 @@
+"""Kalman-filter fusion of IMU, GPS and odometry for ROS 2."""

@@ -1,0 +1,1 @@
+"""The robot's estimator: measurement records in, estimates and outcomes out. No clock, no I/O."""

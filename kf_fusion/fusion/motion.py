@@ -1,0 +1,169 @@
+"""The motion model: turn rate and acceleration in the base frame are random walks."""
+
+import math
+
+from kf_fusion.fusion.algebra import (
+    IDENTITY,
+    add,
+    apply,
+    compose,
+    exp,
+    norm,
+    product,
+    put_quaternion,
+    put_vector,
+    quaternion,
+    rotation,
+    scale,
+    scale_matrix,
+    skew,
+    vector,
+)
+from kf_fusion.fusion.alignment import course_matrix, course_slope
+from kf_fusion.fusion.records import SECOND
+from kf_fusion.fusion.regimes import leave_stale_regimes
+from kf_fusion.fusion.state import (
+    ACCELERATION,
+    ATTITUDE,
+    COURSE,
+    POSITION,
+    RATE,
+    VELOCITY,
+    alive,
+    attitude,
+    put_attitude,
+)
+from kf_fusion.kalman.arrays import Array, Mat3, Record
+from kf_fusion.kalman.blocks import propagate, put_block, scale_state
+from kf_fusion.kalman.compiled import kernel
+
+LONGEST_STEP = SECOND // 4  # the midpoint rule holds to 0.3% at 1 rad/s
+LONGEST_GAP = 120 * SECOND  # by then the robot has coasted to a halt, anywhere
+
+# What nothing measures fades with these time constants, in s, and so stays bounded.
+RATE_MEMORY = 1.5
+ACCELERATION_MEMORY = 0.7
+SPEED_MEMORY = 60.0
+
+VELOCITY_NOISE = 1e-3  # m²/s³: an accelerometer's scale error, misalignment and missed shocks
+GYRO_SCALE_NOISE = 1e-5  # rad²/rad: a gyro's scale error, about 0.3% of each turn
+SLOPE_NOISE = 0.05  # m²/m: the climb that level ground leaves out, 5% over 20 m
+COURSE_NOISE = 0.01  # m²/s³: change of ground velocity while nothing else tells the speed
+UNMEASURED_SHARE = (0.01, 0.01, 1.0)  # robots turn about z far more than about x and y
+
+
+@kernel
+def predict(belief: Record, x: Array, P: Array, stamp: int, change: Record) -> None:
+    """Move the belief forward to a stamp. `change` is scratch space for F - I."""
+    belief.stamp = max(belief.stamp, stamp - LONGEST_GAP)
+    while belief.stamp < stamp:
+        step = min(stamp - belief.stamp, LONGEST_STEP)
+        belief.stamp += step
+        leave_stale_regimes(belief, x, P)
+        if not belief.parked:
+            dt = step / SECOND
+            to_map = move(belief, x, dt, change)
+            propagate(P, change, RATE)
+            fade_unmeasured(belief, x, P, dt)
+            add_process_noise(belief, x, P, to_map, dt)
+
+
+@kernel
+def move(belief: Record, x: Array, dt: float, change: Record) -> Mat3:
+    """Integrate x over dt and write F - I. Return the attitude halfway."""
+    half_turn = exp(scale(vector(x, RATE), 0.5 * dt))
+    halfway = compose(attitude(x), half_turn)
+    to_map = rotation(halfway)
+    gain = scale(vector(x, ACCELERATION), dt)
+    stride = scale(add(vector(x, VELOCITY), scale(gain, 0.5)), dt)  # m, base frame
+    local = apply(to_map, (dt, 0.0, 0.0) if belief.course_is_velocity else stride)
+    course = course_matrix(belief, x)
+    by_attitude = product(course, skew(scale(local, -1.0)))
+
+    change.used = 0
+    put_block(change, POSITION, ATTITUDE, by_attitude)
+    put_block(change, POSITION, RATE, scale_matrix(product(by_attitude, to_map), 0.5 * dt))
+    if not belief.course_is_velocity:
+        by_velocity = scale_matrix(product(course, to_map), dt)
+        put_block(change, POSITION, VELOCITY, by_velocity)
+        put_block(change, POSITION, ACCELERATION, scale_matrix(by_velocity, 0.5 * dt))
+    if belief.aligning:
+        put_block(change, POSITION, COURSE, course_slope(local))
+    put_block(change, ATTITUDE, RATE, scale_matrix(to_map, dt))
+    put_block(change, VELOCITY, ACCELERATION, scale_matrix(IDENTITY, dt))
+
+    put_vector(x, POSITION, add(vector(x, POSITION), apply(course, local)))
+    put_vector(x, VELOCITY, add(vector(x, VELOCITY), gain))
+    put_attitude(x, compose(halfway, half_turn))
+
+    reckoned = compose(quaternion(belief.reckoned_attitude, 0), half_turn)
+    travel = apply(rotation(reckoned), stride)
+    put_vector(belief.reckoned_position, 0, add(vector(belief.reckoned_position, 0), travel))
+    put_quaternion(belief.reckoned_attitude, 0, compose(reckoned, half_turn))
+    return to_map
+
+
+@kernel
+def fade(x: Array, P: Array, index: int, time_constants: float) -> None:
+    factor = math.exp(-time_constants)
+    x[index] *= factor
+    scale_state(P, index, factor)
+
+
+@kernel
+def fade_unmeasured(belief: Record, x: Array, P: Array, dt: float) -> None:
+    """A measured state must not fade: the filter would blame the difference on a bias."""
+    silent = not alive(belief, max(belief.speed_until, belief.position_until) + 5 * SECOND)
+    for axis in range(3):
+        if not alive(belief, belief.rate_until[axis]) and P[RATE + axis, RATE + axis] > 0.0:
+            fade(x, P, RATE + axis, dt / RATE_MEMORY)
+        if not alive(belief, belief.accel_until):
+            fade(x, P, ACCELERATION + axis, dt / ACCELERATION_MEMORY)
+            if silent:
+                fade(x, P, VELOCITY + axis, dt / SPEED_MEMORY)
+
+
+@kernel
+def add_process_noise(belief: Record, x: Array, P: Array, to_map: Mat3, dt: float) -> None:
+    """P += Q, with each noise density integrated over dt through the states that it drives."""
+    for axis in range(3):
+        if not belief.flat or axis == 2:
+            density = belief.rate_noise[axis]
+            if not alive(belief, belief.rate_until[axis]):
+                density = belief.usual_rate_noise * UNMEASURED_SHARE[axis]
+            add_integrated_walk(P, RATE + axis, ATTITUDE, to_map, axis, density, dt)
+        if not belief.flat or axis != 2:
+            jerk = belief.jerk_noise[axis]
+            add_integrated_walk(P, ACCELERATION + axis, VELOCITY, IDENTITY, axis, jerk, dt)
+            P[VELOCITY + axis, VELOCITY + axis] += VELOCITY_NOISE * dt
+
+    distance = norm(vector(x, VELOCITY)) * dt
+    for axis in range(3):
+        within_step = belief.jerk_noise[0] * dt**5 / 20.0
+        P[POSITION + axis, POSITION + axis] += belief.slip_noise * distance + within_step
+        if not belief.flat or axis == 2:
+            turned = abs(x[RATE + 2]) * dt
+            unfelt = belief.heading_noise * dt + GYRO_SCALE_NOISE * turned
+            P[ATTITUDE + axis, ATTITUDE + axis] += unfelt
+    if belief.flat:
+        P[POSITION + 2, POSITION + 2] += SLOPE_NOISE * distance
+    if belief.course_is_velocity:
+        P[COURSE, COURSE] += COURSE_NOISE * dt
+        P[COURSE + 1, COURSE + 1] += COURSE_NOISE * dt
+        P[POSITION + 2, POSITION + 2] += COURSE_NOISE * dt
+
+
+@kernel
+def add_integrated_walk(
+    P: Array, walker: int, integral: int, frame: Mat3, axis: int, density: float, dt: float
+) -> None:
+    """Add the noise of a random walk and of its integral, which lies along a frame's axis."""
+    direction = frame[0][axis], frame[1][axis], frame[2][axis]
+    variance = density * dt
+    P[walker, walker] += variance
+    for i in range(3):
+        shared = variance * dt * 0.5 * direction[i]
+        P[integral + i, walker] += shared
+        P[walker, integral + i] += shared
+        for j in range(3):
+            P[integral + i, integral + j] += variance * dt * dt / 3.0 * (direction[i] * direction[j])

@@ -1,0 +1,27 @@
+"""The sensor types, a module each. A new one is registered here."""
+
+from kf_fusion.fusion.sensors import constraint, gps, imu, odometry, orientation, pose, twist
+
+SENSOR_TYPES = {
+    "imu": imu.IMU,
+    "gps": gps.GPS,
+    "odometry": odometry.ODOMETRY,
+    "pose": pose.POSE,
+    "twist": twist.TWIST,
+    "heading": orientation.HEADING,
+}
+
+# Measurements with equal stamps are fused in this order: what describes the motion comes before
+# what corrects the place.
+MODELS = (
+    imu.GYRO,
+    odometry.ANGULAR_VELOCITY,
+    odometry.LINEAR_VELOCITY,
+    imu.ACCELEROMETER,
+    orientation.TILT,
+    orientation.TRUE_YAW,
+    twist.GROUND_VELOCITY,
+    gps.POSITION_FIX,
+    orientation.RELATIVE_YAW,
+    constraint.CONSTRAINT,
+)

@@ -1,0 +1,1 @@
+"""Estimation mathematics with no robots in it."""

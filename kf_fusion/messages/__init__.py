@@ -1,0 +1,1 @@
+"""Between serialised ROS messages and the estimator's records."""

@@ -1,0 +1,132 @@
+"""The decoder as Python sees it: its tables, made from the config, and the datum."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kf_fusion.config import Config, SensorConfig
+from kf_fusion.errors import InputError
+from kf_fusion.fusion.plan import Channel, Plan
+from kf_fusion.fusion.records import MEASUREMENT, NEVER, SECOND, Verdict
+from kf_fusion.fusion.sensors import SENSOR_TYPES
+from kf_fusion.kalman.arrays import Record, Records
+from kf_fusion.messages import cdr, geodesy
+from kf_fusion.messages.decode import BODY_FLOATS, RULE, SOURCE, STEP_AT, Batch, decode
+from kf_fusion.messages.layouts import ABSENT, LAYOUTS, Field, Layout, Prefix
+from kf_fusion.messages.transforms import frame_name
+
+
+def make_batch(messages: Sequence[bytes], sources: Sequence[int], arrivals: Sequence[int]) -> Batch:
+    """`sources` index the config's sensors; arrivals are clock readings and never fall."""
+    return Batch(
+        np.frombuffer(b"".join(messages), np.uint8),
+        np.fromiter(map(len, messages), np.int64, len(messages)),
+        np.array(sources, np.int64),
+        np.array(arrivals, np.int64),
+    )
+
+
+class Decoder:
+    def __init__(self, config: Config, plan: Plan) -> None:
+        self.config, self.plan = config, plan
+        self.names = list(config.sensors)
+        self.datum = config.datum
+        self.message_types: dict[str, str] = {}
+        self.sources = np.zeros(len(self.names), SOURCE)
+        self.rules = np.zeros(len(plan.channels), RULE)
+        self._is_geodetic = np.zeros(len(plan.channels), bool)
+        self._body = np.zeros(BODY_FLOATS, "<f8")
+        self._body_bytes = self._body.view(np.uint8)
+        self._last_altitude: float | None = None
+        counts = [sum(c.sensor == name for c in plan.channels) for name in self.names]
+        self.sources["end_rule"] = np.cumsum(counts)
+        self.sources["first_rule"] = self.sources["end_rule"] - counts
+        self._most_rules = max(counts)
+        for name, sensor in config.sensors.items():
+            self.set_message_type(name, SENSOR_TYPES[sensor.type].message_types[0])
+
+    def set_message_type(self, name: str, message_type: str) -> None:
+        """Say which of its sensor type's messages a topic carries."""
+        sensor = self.config.sensors[name]
+        accepted = SENSOR_TYPES[sensor.type].message_types
+        if message_type not in accepted:
+            raise InputError(
+                f"{sensor.topic} carries {message_type}, but a sensor of type {sensor.type} reads "
+                f"{' or '.join(accepted)}; change sensors.{name}.topic or its type"
+            )
+        self.message_types[name] = message_type
+        layout, source = LAYOUTS[message_type], self.sources[self.names.index(name)]
+        channels = [(i, c) for i, c in enumerate(self.plan.channels) if c.sensor == name]
+        wants_twist = any(c.part.field in ("linear", "angular") for _, c in channels)
+        _fill_source(source, sensor, layout, wants_twist)
+        for rule, (index, channel) in zip(self.rules[source["first_rule"] :], channels, strict=False):
+            _fill_rule(rule, sensor, layout, channel)
+            rule["channel"] = index
+            self._is_geodetic[index] = rule["is_geodetic"]
+
+    def frame_of(self, name: str, message: bytes) -> str | None:
+        """The frame that a message measures in: "" for the base, None if it is malformed."""
+        layout = LAYOUTS[self.message_types[name]]
+        data = np.frombuffer(message, np.uint8)
+        header = cdr.read_header(data, cdr.PREAMBLE, layout.prefix, layout.floats)
+        if header.end > len(data):
+            return None
+        if layout.prefix == Prefix.CHILD_FRAME:
+            return frame_name(cdr.read_string(data, header.child_at))
+        if "position" in layout.fields and layout.prefix != Prefix.FIX_STATUS:
+            return ""  # a pose's header names the world, and nothing names the sensor
+        return frame_name(cdr.read_string(data, header.frame_at))
+
+    def decode(self, batch: Batch) -> Records:
+        out = np.empty(len(batch.lengths) * self._most_rules, MEASUREMENT)
+        count, geodetic = decode(batch, self.sources, self.rules, self._body, self._body_bytes, out)
+        if geodetic:
+            self._project(out[:count])
+        return out[:count]
+
+    def _project(self, records: Records) -> None:
+        """Turn latitude and longitude into map coordinates."""
+        usable = self._is_geodetic[records["channel"]] & (records["verdict"] == Verdict.FUSED)
+        fixes = records["value"][usable, :3]
+        if not len(fixes):
+            return
+        if self._last_altitude is None:
+            self._last_altitude = self.datum[2] if self.datum else 0.0
+        # A fix without altitude takes the last one known.
+        altitudes = np.concatenate([[self._last_altitude], fixes[:, 2]])
+        known = np.maximum.accumulate(np.arange(len(altitudes)) * ~np.isnan(altitudes))
+        fixes[:, 2] = altitudes[known[1:]]
+        self._last_altitude = fixes[-1, 2]
+        if self.datum is None:
+            latitude, longitude, altitude = fixes[0].tolist()
+            self.datum = latitude, longitude, altitude
+        records["value"][usable, :3] = geodesy.to_map(fixes, self.datum)
+
+
+def _fill_source(source: Record, sensor: SensorConfig, layout: Layout, wants_twist: bool) -> None:
+    has_pose, has_twist = "position" in layout.fields, "linear" in layout.fields
+    twist_beside_pose = has_pose and has_twist and wants_twist and not sensor.differential
+    source["prefix"], source["floats"] = layout.prefix, layout.floats
+    source["time_offset"] = round(sensor.time_offset * SECOND)
+    source["stamp_on_arrival"] = sensor.stamp == "receive"
+    source["is_ned"] = sensor.world == "ned"
+    source["twist_in_world"] = sensor.twist_frame == "world"
+    source["uses_steps"] = has_pose and wants_twist
+    source["twist_at"] = layout.fields["linear"].at if twist_beside_pose else ABSENT
+    source["last_stamp"] = NEVER
+
+
+def _fill_rule(rule: Record, sensor: SensorConfig, layout: Layout, channel: Channel) -> None:
+    part = channel.part
+    step_at = STEP_AT + 3 * (part.field == "angular")
+    field = layout.fields.get(part.field, Field("pose", step_at))
+    scales = {"linear": sensor.linear_scale, "angular": sensor.angular_scale}
+    rule["at"], rule["step_at"] = field.at, step_at
+    rule["covariance_at"], rule["row_length"] = field.covariance_at, field.row_length
+    rule["is_quaternion"] = part.field == "orientation"
+    rule["is_geodetic"] = layout.prefix == Prefix.FIX_STATUS
+    rule["is_in_world"] = part.model.in_world
+    rule["minus_one_is_absent"] = layout is LAYOUTS["sensor_msgs/msg/Imu"]
+    rule["limit"], rule["scale"] = part.model.limit, scales.get(part.field, 1.0)
+    rule["fused"], rule["default"] = channel.fused, np.square(part.default_noise)
+    rule["configured"] = [(sigma or 0.0) ** 2 for sigma in channel.noise]

@@ -1,0 +1,23 @@
+"""Between WGS 84 and the map frame: east, north and up in the tangent plane at the datum."""
+
+import numpy as np
+import pymap3d
+from numpy.typing import ArrayLike
+
+from kf_fusion.fusion.state import EARTH_RADIUS
+from kf_fusion.kalman.arrays import Array
+
+Datum = tuple[float, float, float]  # latitude °, longitude °, altitude m
+
+
+def to_map(geodetic: ArrayLike, datum: Datum) -> Array:
+    """Rows of latitude, longitude, altitude to rows of east, north, up."""
+    return np.array(pymap3d.geodetic2enu(*np.asarray(geodetic).T, *datum)).T
+
+
+def from_map(position: ArrayLike, datum: Datum, planar: bool = False) -> Array:
+    """The reverse of to_map. A planar position is taken to lie at the datum's altitude."""
+    east, north, up = np.asarray(position).T
+    if planar:
+        up = -(east**2 + north**2) / (2 * EARTH_RADIUS)
+    return np.array(pymap3d.enu2geodetic(east, north, up, *datum)).T

@@ -1,0 +1,97 @@
+"""Message bytes in, estimates out: all that the node and replay have in common."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from kf_fusion.config import Config, SensorConfig
+from kf_fusion.fusion.estimator import Estimator
+from kf_fusion.fusion.records import NEVER
+from kf_fusion.kalman.arrays import Array, Records
+from kf_fusion.messages.decoder import Decoder, make_batch
+from kf_fusion.messages.geodesy import Datum
+from kf_fusion.messages.transforms import StaticTree, frame_name, mount_matrix, split_matrix
+
+
+class Pipeline:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.estimator = Estimator(config)
+        self.decoder = Decoder(config, self.estimator.plan)
+        self.tree = StaticTree()
+        self.frames: dict[str, str] = {}  # of the sensors that have spoken
+        self.mounts: dict[str, Array | None] = {}  # None where tf has none
+        self._latitude_of: Datum | None = None
+
+    @property
+    def datum(self) -> Datum | None:
+        return self.decoder.datum
+
+    def process(
+        self,
+        messages: Sequence[bytes],
+        sources: Sequence[int],
+        arrivals: Sequence[int],
+        ticks: ArrayLike,
+    ) -> tuple[Records, Records]:
+        """Return an estimate for each tick, and the new outcomes.
+
+        `sources` index the config's sensors. Arrivals and ticks are clock readings, in order.
+        """
+        return self.estimator.process(self.decode(messages, sources, arrivals), ticks)
+
+    def decode(
+        self, messages: Sequence[bytes], sources: Sequence[int], arrivals: Sequence[int]
+    ) -> Records:
+        if len(self.frames) < len(self.config.sensors):
+            self._learn_frames(messages, sources)
+        records = self.decoder.decode(make_batch(messages, sources, arrivals))
+        if self.datum is not self._latitude_of and self.datum:
+            self._latitude_of = self.datum
+            self.estimator.set_latitude(self.datum[0])
+        return records
+
+    def add_static_transforms(self, message: bytes) -> None:
+        self.tree.add(message)
+        for name in self.frames:
+            self._mount(name)
+
+    def restart(self) -> None:
+        """Start on a new timeline, after the clock has jumped back. The datum and mounts stay."""
+        self.estimator.restart()
+        self.decoder.sources["last_stamp"] = NEVER
+
+    def is_antenna(self, name: str) -> bool:
+        """Whether a sensor's rotation does not matter, so that it can do without a mount."""
+        channels = self.estimator.plan.channels
+        return all(c.part.model.in_world for c in channels if c.sensor == name)
+
+    def _learn_frames(self, messages: Sequence[bytes], sources: Sequence[int]) -> None:
+        for message, source in zip(messages, sources, strict=True):
+            name = self.decoder.names[source]
+            if name not in self.frames:
+                frame = self.decoder.frame_of(name, message)
+                if frame is not None:
+                    self.frames[name] = frame_name(self.config.sensors[name].frame or frame)
+                    self._mount(name)
+
+    def _mount(self, name: str) -> None:
+        sensor, frame = self.config.sensors[name], self.frames[name]
+        base = frame_name(self.config.base_frame)
+        if sensor.mount:
+            mount: Array | None = mount_matrix(sensor.mount)
+        elif not frame and sensor.type != "imu":
+            mount = np.eye(4)
+        else:
+            mount = self.tree.lookup(base, frame)
+        self.mounts[name] = mount
+        usable = self.is_antenna(name) or mount is not None
+        self.decoder.sources["is_mounted"][self.decoder.names.index(name)] = usable
+        if mount is not None:
+            self.estimator.set_mount(name, *split_matrix(mount))
+
+
+def compile_ahead() -> None:
+    """Compile the decoder and the estimator, or load them from the cache."""
+    Pipeline(Config(sensors={"gps": SensorConfig("gps", "fix")})).process([], [], [], [])
