@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kf_fusion.fusion.records import SECOND
-from kf_fusion.kalman.arrays import Array
-from kf_fusion.kalman.compiled import kernel
+from kf_fusion.kalman.arrays import Array, Records
+from kf_fusion.kalman.compiled import entry_point, kernel
 from kf_fusion.messages.layouts import Prefix
 
 Bytes = NDArray[np.uint8]
@@ -38,8 +38,17 @@ def align(at: int, size: int) -> int:
 def read_uint32(data: Bytes, at: int) -> int:
     if at + 4 > len(data):
         return TOO_FAR
-    a, b, c, d = np.int64(data[at]), np.int64(data[at + 1]), np.int64(data[at + 2]), np.int64(data[at + 3])
-    return a | b << 8 | c << 16 | d << 24 if data[1] else d | c << 8 | b << 16 | a << 24
+    value = 0
+    for i in range(4):
+        value = value << 8 | int(data[at + 3 - i if data[1] else at + i])
+    return value
+
+
+@kernel
+def read_stamp(data: Bytes, at: int) -> int:
+    unsigned = read_uint32(data, at)
+    seconds = unsigned - (unsigned >> 31 << 32)
+    return seconds * SECOND + read_uint32(data, at + 4)
 
 
 @kernel
@@ -52,8 +61,6 @@ def read_header(data: Bytes, at: int, prefix: int, floats: int) -> Header:
     """Walk a std_msgs/Header that starts at `at`, and what follows it."""
     if len(data) < at + 12 or data[0] != 0 or data[1] > 1:
         return Header(0, 0, 0, 0, TOO_FAR)
-    seconds = read_uint32(data, at)
-    stamp = (seconds - (seconds >> 31 << 32)) * SECOND + read_uint32(data, at + 4)
     child_at = rest = skip_string(data, at + 8)
     if prefix == Prefix.CHILD_FRAME.value:
         child_at = align(child_at, 4)
@@ -62,7 +69,7 @@ def read_header(data: Bytes, at: int, prefix: int, floats: int) -> Header:
         rest = align(child_at + 1, 2) + 2
     floats_at = align(rest, 8)
     end = floats_at + 8 * floats + (prefix == Prefix.FIX_STATUS.value)
-    return Header(stamp, at + 8, child_at, floats_at, end)
+    return Header(read_stamp(data, at), at + 8, child_at, floats_at, end)
 
 
 @kernel
@@ -86,3 +93,13 @@ def floats_of(data: Bytes, header: Header, count: int) -> Array:
     values = np.empty(count, "<f8")
     read_floats(values.view(np.uint8), data, header.floats_at, count)
     return values
+
+
+@entry_point
+def read_stamps(stamps: Records, data: Bytes, lengths: Records) -> None:
+    """The stamp that each of several messages starts with; 0 if it is too short to have one."""
+    start = 0
+    for i in range(len(lengths)):
+        message = data[start : start + lengths[i]]
+        stamps[i] = read_stamp(message, PREAMBLE) if len(message) >= PREAMBLE + 8 else 0
+        start += lengths[i]

@@ -1,0 +1,102 @@
+"""The `kf_fusion` command. Each subcommand imports what it needs, so that --help is instant."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from kf_fusion.errors import InputError
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+LONGEST_SIMULATION = 4 * 3600.0  # s; the drive is held in memory
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see `{self.prog} --help`")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    try:
+        arguments = make_parser().parse_args(argv)
+        return arguments.run(arguments) or 0
+    except InputError as error:
+        print(f"kf_fusion: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("kf_fusion: interrupted; nothing was written", file=sys.stderr)
+        return INTERRUPTED
+
+
+def make_parser() -> Parser:
+    parser = Parser(prog="kf_fusion", description="Fuse IMU, GPS and odometry from recordings.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, run: Callable[[argparse.Namespace], int | None]) -> Parser:
+        added = commands.add_parser(name, help=run.__doc__, description=run.__doc__)
+        added.set_defaults(run=run)
+        return added
+
+    sub = command("replay", replay)
+    add_bag_arguments(sub)
+    sub.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new folder")
+    sub.add_argument(
+        "--datum", type=float, nargs=3, metavar=("LAT", "LON", "ALT"), help="the map's origin"
+    )
+
+    sub = command("simulate", simulate)
+    sub.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new folder")
+    sub.add_argument("--duration", type=float, default=120.0, help="in seconds (default: 120)")
+    sub.add_argument("--robot", choices=("rover", "car"), default="rover")
+    sub.add_argument("--seed", type=int, default=0)
+
+    command("compile", compile_ahead)
+    return parser
+
+
+def add_bag_arguments(parser: Parser) -> None:
+    parser.add_argument("bag", type=Path, help="a rosbag2 folder, or a .mcap, .db3 or .bag file")
+    parser.add_argument(
+        "--config", type=Path, metavar="YAML", help="the node's file (default: find the sensors)"
+    )
+
+
+def replay(arguments: argparse.Namespace) -> None:
+    """Run the estimator over a bag."""
+    from kf_fusion.config import load
+
+    config = arguments.config and load(arguments.config)
+    from kf_fusion.offline.replay import replay
+
+    datum = arguments.datum and tuple(arguments.datum)
+    print(replay(arguments.bag, arguments.output, config, datum))
+
+
+def simulate(arguments: argparse.Namespace) -> None:
+    """Write a simulated drive as a bag, with its true trajectory."""
+    from kf_fusion.offline.staging import new_folder
+    from kf_fusion.sim import bag, drive, motion, sensors
+
+    if not 1.0 <= arguments.duration <= LONGEST_SIMULATION or arguments.seed < 0:
+        raise InputError(f"give a --duration of 1 to {LONGEST_SIMULATION:.0f} s and a --seed from 0")
+    fitted = (
+        sensors.Imu(gyro_bias=(0.002, -0.003, 0.005), accel_bias=(0.05, -0.04, 0.08)),
+        sensors.Wheels(scale=1.02),
+        sensors.Gps(delay=0.1),
+    )
+    path = getattr(motion, arguments.robot)(heading=1.0)
+    with new_folder(arguments.output) as folder:
+        bag.write_drive(drive.simulate(path, arguments.duration, fitted, arguments.seed), folder)
+    print(f"wrote bag, truth.tum and info.yaml to {arguments.output}")
+
+
+def compile_ahead(arguments: argparse.Namespace) -> None:
+    """Compile the estimator now, so that the node starts at once."""
+    from kf_fusion.messages.pipeline import compile_ahead
+
+    compile_ahead()
+    print("compiled")

@@ -1,0 +1,1 @@
+"""Work on recordings. Nothing here needs ROS."""
