@@ -12,7 +12,7 @@ forward, which makes (c, s) the ground velocity.
 
 import math
 
-from kf_fusion.fusion.algebra import IDENTITY, about_z, compose
+from kf_fusion.fusion.algebra import IDENTITY, about_z, compose, rotation
 from kf_fusion.fusion.state import (
     ATTITUDE,
     COURSE,
@@ -23,7 +23,7 @@ from kf_fusion.fusion.state import (
     put_attitude,
 )
 from kf_fusion.kalman.arrays import Array, Mat3, Record, Vec3
-from kf_fusion.kalman.blocks import add_state, forget
+from kf_fusion.kalman.blocks import add_state, forget, transform_states
 from kf_fusion.kalman.compiled import kernel
 
 UNKNOWN_YAW_VARIANCE = math.pi**2 / 3  # of an angle spread evenly round the circle
@@ -93,12 +93,7 @@ def finish_alignment_if_sharp(belief: Record, x: Array, P: Array) -> None:
 def settle_heading(belief: Record, x: Array, P: Array, turn: float) -> None:
     """Turn the attitude about the map's z axis, and call the heading known."""
     put_attitude(x, compose(about_z(turn), attitude(x)))
-    c, s = math.cos(turn), math.sin(turn)
-    east, north = ATTITUDE, ATTITUDE + 1  # the tilt errors turn with it
-    for j in range(P.shape[0]):
-        P[east, j], P[north, j] = c * P[east, j] - s * P[north, j], s * P[east, j] + c * P[north, j]
-    for j in range(P.shape[0]):
-        P[j, east], P[j, north] = c * P[j, east] - s * P[j, north], s * P[j, east] + c * P[j, north]
+    transform_states(P, ATTITUDE, rotation(about_z(turn)))  # the tilt errors turn with it
     belief.oriented, belief.aligning, belief.course_is_velocity = True, False, False
     belief.heading_epoch += 1
     forget(P, COURSE, 0.0)

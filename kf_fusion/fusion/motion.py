@@ -4,7 +4,10 @@ import math
 
 from kf_fusion.fusion.algebra import (
     IDENTITY,
+    ZERO,
     add,
+    cross,
+    transpose,
     apply,
     compose,
     exp,
@@ -33,8 +36,8 @@ from kf_fusion.fusion.state import (
     attitude,
     put_attitude,
 )
-from kf_fusion.kalman.arrays import Array, Mat3, Record
-from kf_fusion.kalman.blocks import propagate, put_block, scale_state
+from kf_fusion.kalman.arrays import Array, Mat3, Record, Vec3
+from kf_fusion.kalman.blocks import propagate, put_block, scale_state, transform_states
 from kf_fusion.kalman.compiled import kernel
 
 LONGEST_STEP = SECOND // 4  # the midpoint rule holds to 0.3% at 1 rad/s
@@ -62,45 +65,56 @@ def predict(belief: Record, x: Array, P: Array, stamp: int, change: Record) -> N
         leave_stale_regimes(belief, x, P)
         if not belief.parked:
             dt = step / SECOND
-            to_map = move(belief, x, dt, change)
+            to_map, unturn = move(belief, x, dt, change)
             propagate(P, change, RATE)
+            if belief.inertial:
+                transform_states(P, VELOCITY, unturn)
             fade_unmeasured(belief, x, P, dt)
             add_process_noise(belief, x, P, to_map, dt)
 
 
 @kernel
-def move(belief: Record, x: Array, dt: float, change: Record) -> Mat3:
-    """Integrate x over dt and write F - I. Return the attitude halfway."""
+def move(belief: Record, x: Array, dt: float, change: Record) -> tuple[Mat3, Mat3]:
+    """Integrate x over dt by the midpoint rule. Return the attitude halfway, and U.
+
+    F is I + `change`, followed by U on the velocity. With an accelerometer, v' = a - ω × v, as in
+    a strapdown filter. Without one, v' = a: the velocity turns with the robot.
+    """
     half_turn = exp(scale(vector(x, RATE), 0.5 * dt))
     halfway = compose(attitude(x), half_turn)
     to_map = rotation(halfway)
-    gain = scale(vector(x, ACCELERATION), dt)
-    stride = scale(add(vector(x, VELOCITY), scale(gain, 0.5)), dt)  # m, base frame
+    half_unturn = transpose(rotation(half_turn)) if belief.inertial else IDENTITY
+    half_gain = scale(vector(x, ACCELERATION), 0.5 * dt)
+    velocity = add(apply(half_unturn, vector(x, VELOCITY)), half_gain)
+    stride = scale(velocity, dt)  # m, base frame
     local = apply(to_map, (dt, 0.0, 0.0) if belief.course_is_velocity else stride)
     course = course_matrix(belief, x)
     by_attitude = product(course, skew(scale(local, -1.0)))
 
     change.used = 0
     put_block(change, POSITION, ATTITUDE, by_attitude)
-    put_block(change, POSITION, RATE, scale_matrix(product(by_attitude, to_map), 0.5 * dt))
+    if belief.course_is_velocity or not belief.inertial:
+        put_block(change, POSITION, RATE, scale_matrix(product(by_attitude, to_map), 0.5 * dt))
     if not belief.course_is_velocity:
         by_velocity = scale_matrix(product(course, to_map), dt)
-        put_block(change, POSITION, VELOCITY, by_velocity)
+        put_block(change, POSITION, VELOCITY, product(by_velocity, half_unturn))
         put_block(change, POSITION, ACCELERATION, scale_matrix(by_velocity, 0.5 * dt))
     if belief.aligning:
         put_block(change, POSITION, COURSE, course_slope(local))
     put_block(change, ATTITUDE, RATE, scale_matrix(to_map, dt))
-    put_block(change, VELOCITY, ACCELERATION, scale_matrix(IDENTITY, dt))
+    put_block(change, VELOCITY, ACCELERATION, scale_matrix(transpose(half_unturn), dt))
+    if belief.inertial:
+        put_block(change, VELOCITY, RATE, product(transpose(half_unturn), skew(stride)))
 
     put_vector(x, POSITION, add(vector(x, POSITION), apply(course, local)))
-    put_vector(x, VELOCITY, add(vector(x, VELOCITY), gain))
+    put_vector(x, VELOCITY, apply(half_unturn, add(velocity, half_gain)))
     put_attitude(x, compose(halfway, half_turn))
 
     reckoned = compose(quaternion(belief.reckoned_attitude, 0), half_turn)
     travel = apply(rotation(reckoned), stride)
     put_vector(belief.reckoned_position, 0, add(vector(belief.reckoned_position, 0), travel))
     put_quaternion(belief.reckoned_attitude, 0, compose(reckoned, half_turn))
-    return to_map
+    return to_map, product(half_unturn, half_unturn)
 
 
 @kernel
@@ -117,7 +131,7 @@ def fade_unmeasured(belief: Record, x: Array, P: Array, dt: float) -> None:
     for axis in range(3):
         if not alive(belief, belief.rate_until[axis]) and P[RATE + axis, RATE + axis] > 0.0:
             fade(x, P, RATE + axis, dt / RATE_MEMORY)
-        if not alive(belief, belief.accel_until):
+        if not belief.inertial:
             fade(x, P, ACCELERATION + axis, dt / ACCELERATION_MEMORY)
             if silent:
                 fade(x, P, VELOCITY + axis, dt / SPEED_MEMORY)
@@ -131,10 +145,11 @@ def add_process_noise(belief: Record, x: Array, P: Array, to_map: Mat3, dt: floa
             density = belief.rate_noise[axis]
             if not alive(belief, belief.rate_until[axis]):
                 density = belief.usual_rate_noise * UNMEASURED_SHARE[axis]
-            add_integrated_walk(P, RATE + axis, ATTITUDE, to_map, axis, density, dt)
+            swerve = cross(vector(x, VELOCITY), IDENTITY[axis]) if belief.inertial else ZERO
+            add_integrated_walk(P, RATE + axis, transpose(to_map)[axis], swerve, density, dt)
         if not belief.flat or axis != 2:
             jerk = belief.jerk_noise[axis]
-            add_integrated_walk(P, ACCELERATION + axis, VELOCITY, IDENTITY, axis, jerk, dt)
+            add_integrated_walk(P, ACCELERATION + axis, ZERO, IDENTITY[axis], jerk, dt)
             P[VELOCITY + axis, VELOCITY + axis] += VELOCITY_NOISE * dt
 
     distance = norm(vector(x, VELOCITY)) * dt
@@ -155,15 +170,15 @@ def add_process_noise(belief: Record, x: Array, P: Array, to_map: Mat3, dt: floa
 
 @kernel
 def add_integrated_walk(
-    P: Array, walker: int, integral: int, frame: Mat3, axis: int, density: float, dt: float
+    P: Array, walker: int, turns: Vec3, speeds: Vec3, density: float, dt: float
 ) -> None:
-    """Add the noise of a random walk and of its integral, which lies along a frame's axis."""
-    direction = frame[0][axis], frame[1][axis], frame[2][axis]
+    """Add the noise of a random walk, and of its integral on the attitude and the velocity."""
+    effect = turns + speeds
     variance = density * dt
     P[walker, walker] += variance
-    for i in range(3):
-        shared = variance * dt * 0.5 * direction[i]
-        P[integral + i, walker] += shared
-        P[walker, integral + i] += shared
-        for j in range(3):
-            P[integral + i, integral + j] += variance * dt * dt / 3.0 * (direction[i] * direction[j])
+    for i in range(6):
+        shared = variance * dt * 0.5 * effect[i]
+        P[ATTITUDE + i, walker] += shared
+        P[walker, ATTITUDE + i] += shared
+        for j in range(6):
+            P[ATTITUDE + i, ATTITUDE + j] += variance * dt * dt / 3.0 * (effect[i] * effect[j])

@@ -2,12 +2,12 @@
 
 from kf_fusion.fusion.algebra import clip, quaternion, rotation
 from kf_fusion.fusion.records import UNMEASURED
-from kf_fusion.fusion.state import ACCELERATION, RATE, alive
+from kf_fusion.fusion.state import ACCELERATION, RATE
 from kf_fusion.kalman.arrays import Record
 from kf_fusion.kalman.compiled import kernel
 
 SCATTER_SAMPLES = 100  # the scatter is a mean over about this many
-OUTLIER = 9.0  # one sample counts for at most this many variances, so a glitch teaches little
+OUTLIER = 16.0  # one sample counts for at most this many variances, so a glitch teaches little
 MOST_SCATTER = 1e4  # times the stated variance
 PROCESS_MEMORY = 2.0  # s over which process noise adapts, or 10 measurements if that is longer
 PROCESS_RANGE = (1e-3, 1e3)  # times the configured density
@@ -36,16 +36,16 @@ def drop_placeholders(channel: Record, m: Record, kept: int) -> None:
 
 @kernel
 def learn_scatter(channel: Record, axis: int, step: float, stated: float) -> None:
-    """Estimate white noise from the steps between samples.
+    """Estimate white noise from second differences, whose variance is six times its own.
 
-    White noise makes each step undo the one before: their covariance is minus its variance.
-    Smooth motion and random walks add nothing to that, so this needs no help from the filter.
+    Smooth motion adds next to nothing to them, so this needs no help from the filter. Motion too
+    quick for the sensor's rate does count, and rightly: it is lost between the samples.
     """
     scatter = channel.scatter[axis]
-    limit = OUTLIER * max(scatter, stated)
-    sample = clip(-step * channel.last_step[axis], -limit, limit)
-    scatter += (sample - scatter) / min(channel.seen + 2, SCATTER_SAMPLES)
-    channel.scatter[axis] = clip(scatter, 0.0, MOST_SCATTER * stated)
+    if channel.seen > 2:
+        sample = min((step - channel.last_step[axis]) ** 2 / 6.0, OUTLIER * max(scatter, stated))
+        scatter += (sample - scatter) / min(channel.seen, SCATTER_SAMPLES)
+        channel.scatter[axis] = min(scatter, MOST_SCATTER * stated)
     channel.last_step[axis] = step
 
 
@@ -79,6 +79,6 @@ def adapt_process_noise(belief: Record, channel: Record, axis: int, excess: floa
         belief.rate_noise[axis] = clip(belief.rate_noise[axis] + change, low * usual, high * usual)
     else:
         usual = belief.usual_jerk_noise
-        if channel.leads != ACCELERATION or not alive(belief, belief.accel_until):
+        if channel.leads != ACCELERATION:
             low = 0.1  # only an accelerometer can vouch for a smooth ride
         belief.jerk_noise[axis] = clip(belief.jerk_noise[axis] + change, low * usual, high * usual)

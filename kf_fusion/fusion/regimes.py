@@ -58,5 +58,8 @@ def leave_stale_regimes(belief: Record, x: Array, P: Array) -> None:
     """Each regime lasts only while the sensor that it rests on is alive."""
     if belief.parked and not alive(belief, belief.speed_until):
         wake(belief, P)
+    if belief.inertial and not alive(belief, belief.accel_until):
+        belief.inertial = False
+        x[ACCELERATION + 1] -= x[RATE + 2] * x[VELOCITY]
     if not belief.flat and not alive(belief, belief.tilt_until):
         set_tilt(belief, x, P, 0.0, 0.0, 0.0)

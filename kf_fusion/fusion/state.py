@@ -31,7 +31,7 @@ ATTITUDE = 3  # rad, map frame
 YAW = ATTITUDE + 2
 VELOCITY = 6  # m/s, base frame
 RATE = 9  # rad/s, base frame
-ACCELERATION = 12  # m/s², the rate of change of VELOCITY
+ACCELERATION = 12  # m/s², base frame; motion.py says how it drives VELOCITY
 COURSE = 15  # two states that stand in for an unknown heading; see alignment.py
 CALIBRATION = 17  # the sensors' own states start here
 NO_BLOCK = -1
@@ -47,6 +47,7 @@ BELIEF = np.dtype(
         ("aligning", "?"),
         ("course_is_velocity", "?"),
         ("flat", "?"),  # nothing measures tilt, so the ground is taken as level
+        ("inertial", "?"),  # an accelerometer is alive
         ("parked", "?"),
         ("heading_epoch", "i8"),  # counts the times the heading was set anew
         ("rate_until", "i8", 3),

@@ -82,6 +82,22 @@ def scale_state(covariance: Array, index: int, factor: float) -> None:
 
 
 @kernel
+def transform_states(covariance: Array, first: int, m: Mat3) -> None:
+    """The covariance after three states are multiplied by a matrix."""
+    P, i, j, k = covariance, np.uint64(first), np.uint64(first + 1), np.uint64(first + 2)
+    for n in range(P.shape[0]):
+        a, b, c = P[i, n], P[j, n], P[k, n]
+        P[i, n] = m[0][0] * a + m[0][1] * b + m[0][2] * c
+        P[j, n] = m[1][0] * a + m[1][1] * b + m[1][2] * c
+        P[k, n] = m[2][0] * a + m[2][1] * b + m[2][2] * c
+    for n in range(P.shape[0]):
+        a, b, c = P[n, i], P[n, j], P[n, k]
+        P[n, i] = m[0][0] * a + m[0][1] * b + m[0][2] * c
+        P[n, j] = m[1][0] * a + m[1][1] * b + m[1][2] * c
+        P[n, k] = m[2][0] * a + m[2][1] * b + m[2][2] * c
+
+
+@kernel
 def forget(covariance: Array, index: int, variance: float) -> None:
     """Make one state independent of all others, with the given variance."""
     scale_state(covariance, index, 0.0)

@@ -38,6 +38,7 @@ from kf_fusion.fusion.state import (
     COURSE,
     POSITION,
     VELOCITY,
+    YAW,
     attitude,
     next_due,
     seconds_since,
@@ -48,7 +49,9 @@ from kf_fusion.kalman.compiled import kernel
 
 LEAST_WHITE = 0.04  # shares of the stated variance that each part keeps
 LEAST_SLOW = 0.1
-WANDER_TIME = 5.0  # s over which the fixes' drift from dead reckoning is summed
+EXCUSED_SIGMAS = 2.0
+EXCUSED_SHARE = 0.1
+WANDER_TIME = 2.0  # s over which the fixes' drift from dead reckoning is summed
 WANDER_MEMORY = 60.0  # s over which its size is averaged
 SUDDEN = 2.0  # a variance that changes by this factor is another kind of fix, not jitter
 LOST_HEADING = 0.3  # rejected fixes that part from the track by this much per metre blame heading
@@ -162,8 +165,11 @@ def watch_errors(
             most = math.sqrt(OUTLIER * usual)
             memory[WANDER + axis] = kept * memory[WANDER + axis] + clip(steps[axis], -most, most)
             squared, count = squared + memory[WANDER + axis] ** 2, count + 1
+    # What dead reckoning may have got wrong is not held against the fixes.
+    reach = pace * max(WANDER_TIME, channel.gap)
+    excused = reach**2 * (EXCUSED_SIGMAS**2 * (P[YAW, YAW] + P[COURSE, COURSE]) + EXCUSED_SHARE**2)
     weight = clip(channel.gap / WANDER_MEMORY, 1.0 / channel.seen, 1.0)
-    memory[WANDER_VARIANCE] += (squared / count - memory[WANDER_VARIANCE]) * weight
+    memory[WANDER_VARIANCE] += (max(squared / count - excused, 0.0) - memory[WANDER_VARIANCE]) * weight
 
 
 @kernel

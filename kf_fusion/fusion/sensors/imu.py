@@ -28,7 +28,6 @@ from kf_fusion.fusion.state import (
     ACCELERATION,
     ATTITUDE,
     RATE,
-    VELOCITY,
     after,
     attitude,
     next_due,
@@ -41,6 +40,7 @@ from kf_fusion.kalman.compiled import kernel
 GRAVITY = 9.80665  # m/s²; the bias takes up the local difference
 GYRO_BIAS_SIGMA = (0.005, 0.1)  # rad/s: a calibrated MEMS gyro, and the worst raw one
 FULL_SCALE = 35.0  # rad/s, of a MEMS gyro
+START_ACCELERATION = 1.0  # m/s², as a standard deviation
 ACCEL_BIAS_SIGMA = 0.15  # m/s²
 STEEPEST = math.cos(math.radians(50.0))  # a ground robot does not start on a steeper slope
 SLOWEST_TURN = 0.003  # rad/s: a parked robot that seems to turn faster for a second is turning
@@ -117,13 +117,13 @@ def note_rates(belief: Record, channel: Record, m: Record) -> None:
 @kernel
 def prepare_accel(belief: Record, x: Array, P: Array, channel: Record, m: Record) -> Verdict:
     from_base = to_sensor(channel)
-    # The state has no angular acceleration, so its pull on the lever arm is taken off the reading.
-    rate = vector(x, RATE)
+    # What turning adds at the lever arm is taken off the reading: α × l + ω × (ω × l).
+    rate, lever = vector(x, RATE), vector(channel.lever, 0)
     spin_up = subtract(rate, vector(channel.memory, LAST_RATE))
     put_vector(channel.memory, LAST_RATE, rate)
-    if channel.seen > 2:
-        pull = scale(cross(spin_up, vector(channel.lever, 0)), 1.0 / channel.period)
-        put_vector(m.value, 0, subtract(vector(m.value, 0), apply(from_base, pull)))
+    spin_up = scale(spin_up, 1.0 / channel.period if channel.seen > 2 else 0.0)
+    pull = add(cross(spin_up, lever), cross(rate, cross(rate, lever)))
+    put_vector(m.value, 0, subtract(vector(m.value, 0), apply(from_base, pull)))
 
     force = apply(transpose(from_base), vector(m.value, 0))
     if not (is_measured(m, 0) and is_measured(m, 1) and is_measured(m, 2)):
@@ -147,32 +147,26 @@ def prepare_accel(belief: Record, x: Array, P: Array, channel: Record, m: Record
     if starting:
         roll, pitch = math.atan2(mean[1], mean[2]), -math.asin(mean[0] / size)
         set_tilt(belief, x, P, roll, pitch, TILT_SIGMA)
+    if not belief.inertial and not belief.parked:
+        for axis in range(3):
+            forget(P, ACCELERATION + axis, START_ACCELERATION**2)
     channel.leads = ACCELERATION
     return Verdict.RESET if channel.overdue else Verdict.FUSED
 
 
 @kernel
 def accel_residual(belief: Record, x: Array, channel: Record, m: Record) -> Vec3:
-    """h = Rₛᵀ (a + ω × (v + ω × lever) + Rᵀ g) + bias"""
-    rate = vector(x, RATE)
-    velocity = add(vector(x, VELOCITY), cross(rate, vector(channel.lever, 0)))
+    """h = Rₛᵀ (a + Rᵀ g) + bias"""
     gravity = apply(transpose(rotation(attitude(x))), scale(up(x), GRAVITY))
-    force = add(add(vector(x, ACCELERATION), cross(rate, velocity)), gravity)
-    expected = add(apply(to_sensor(channel), force), vector(x, channel.slot))
-    return subtract(vector(m.value, 0), expected)
+    force = apply(to_sensor(channel), add(vector(x, ACCELERATION), gravity))
+    return subtract(vector(m.value, 0), add(force, vector(x, channel.slot)))
 
 
 @kernel
 def accel_jacobian(belief: Record, x: Array, channel: Record, H: Record) -> None:
-    from_base, rate, lever = to_sensor(channel), vector(x, RATE), vector(channel.lever, 0)
+    from_base = to_sensor(channel)
     from_map = product(from_base, transpose(rotation(attitude(x))))
-    by_velocity = product(from_base, skew(rate))
-    against = scale(add(vector(x, VELOCITY), cross(rate, lever)), -1.0)
-    outer = product(from_base, skew(against))
-    inner = product(by_velocity, skew(scale(lever, -1.0)))
     put_slope(H, ATTITUDE, product(from_map, skew(scale(up(x), GRAVITY))))
-    put_slope(H, VELOCITY, by_velocity)
-    put_slope(H, RATE, (add(outer[0], inner[0]), add(outer[1], inner[1]), add(outer[2], inner[2])))
     put_slope(H, ACCELERATION, from_base)
     put_slope(H, channel.slot, IDENTITY)
 
@@ -180,6 +174,7 @@ def accel_jacobian(belief: Record, x: Array, channel: Record, H: Record) -> None
 @kernel
 def learn_accel(belief: Record, x: Array, P: Array, channel: Record, m: Record) -> None:
     if was_used(m):
+        belief.inertial = True
         belief.accel_until = max(belief.accel_until, next_due(belief, channel))
         belief.tilt_until = after(belief, TILT_PATIENCE)
 

@@ -92,7 +92,7 @@ def prepare_velocity(belief: Record, x: Array, P: Array, channel: Record, m: Rec
     from_base = to_sensor(channel)
     at_sensor = apply(transpose(from_base), vector(m.value, 0))
     at_base = subtract(at_sensor, cross(vector(x, RATE), vector(channel.lever, 0)))
-    trailing = LATENCY * norm(vector(x, ACCELERATION))
+    trailing = LATENCY * x[ACCELERATION]
     for axis in range(3):
         sideways = is_measured(m, axis) and abs(from_base[axis][1]) > 0.5
         if sideways and at_base[1] ** 2 > SLIDING_SPEED**2 + 9.0 * channel.scatter[axis]:
@@ -107,7 +107,7 @@ def prepare_velocity(belief: Record, x: Array, P: Array, channel: Record, m: Rec
         P[wheel_scale, wheel_scale] = SCALE_SIGMA**2
     P[wheel_scale, wheel_scale] += SCALE_NOISE * abs(x[VELOCITY]) * channel.period
     x[wheel_scale] = clip(x[wheel_scale], -0.5, 1.0)
-    if not alive(belief, belief.accel_until):
+    if not belief.inertial:
         channel.leads = VELOCITY
 
     # Fixes that agree with the present velocity outvote the wheels; else the wheels know best.

@@ -26,7 +26,6 @@ from kf_fusion.fusion.state import (
     POSITION,
     YAW,
     after,
-    alive,
     attitude,
 )
 from kf_fusion.kalman.arrays import Array, Record, Vec3
@@ -64,7 +63,7 @@ def is_frozen(channel: Record, m: Record) -> bool:
 @kernel
 def prepare_tilt(belief: Record, x: Array, P: Array, channel: Record, m: Record) -> Verdict:
     # An accelerometer is where an IMU's tilt comes from: fusing both would count it twice.
-    if alive(belief, belief.accel_until) or is_frozen(channel, m):
+    if belief.inertial or is_frozen(channel, m):
         return Verdict.UNUSED
     measure_angles(channel, m)
     roll, pitch = m.value[0], m.value[1]
@@ -132,7 +131,7 @@ def angle_jacobian(belief: Record, x: Array, channel: Record, H: Record) -> None
 
 TILT = Model(prepare_tilt, angle_residual, angle_jacobian)
 RELATIVE_YAW = Model(
-    prepare_relative_yaw, angle_residual, angle_jacobian, calibration=("yaw_offset",)
+    prepare_relative_yaw, angle_residual, angle_jacobian, calibration=("yaw_offset",), patience=30.0
 )
 TRUE_YAW = Model(prepare_true_yaw, angle_residual, angle_jacobian)
 
