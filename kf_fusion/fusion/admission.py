@@ -28,6 +28,8 @@ def note_arrival(channel: Record, stamp: int) -> None:
         channel.period = gap
     else:  # one outage says little about the rate
         channel.period += (min(gap, 3.0 * channel.period) - channel.period) / min(channel.seen, 10)
+    if channel.rejected_since != NEVER and channel.gap > 3.0 * channel.period:
+        channel.rejected_since += stamp - channel.last_seen  # silence is not disagreement
     channel.last_seen = stamp
 
 

@@ -27,7 +27,7 @@ from kf_fusion.kalman.blocks import add_state, forget, transform_states
 from kf_fusion.kalman.compiled import kernel
 
 UNKNOWN_YAW_VARIANCE = math.pi**2 / 3  # of an angle spread evenly round the circle
-ALIGNED_SIGMA = 0.15  # rad: sharp enough to linearise about
+ALIGNED_SIGMA = 0.2  # rad: sharp enough to linearise about
 LOST_SIGMA = 0.6  # rad: too wide to linearise about
 UNKNOWN_SPEED = 15.0  # m/s
 

@@ -6,10 +6,9 @@ from kf_fusion.fusion.algebra import (
     IDENTITY,
     ZERO,
     add,
-    cross,
-    transpose,
     apply,
     compose,
+    cross,
     exp,
     norm,
     product,
@@ -20,6 +19,7 @@ from kf_fusion.fusion.algebra import (
     scale,
     scale_matrix,
     skew,
+    transpose,
     vector,
 )
 from kf_fusion.fusion.alignment import course_matrix, course_slope

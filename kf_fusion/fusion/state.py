@@ -101,7 +101,7 @@ CHANNEL = np.dtype(
         ("last_value", "f8", 4),
         ("last_step", "f8", 3),
         ("scatter", "f8", 3),  # white variance seen in the data
-        ("memory", "f8", 16),  # the model's own; its module names the entries
+        ("memory", "f8", 18),  # the model's own; its module names the entries
     ],
     align=True,
 )

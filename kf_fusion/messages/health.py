@@ -135,11 +135,15 @@ class Health:
         for index in own:
             counts = self._total["verdicts"][index]
             if counts.any():
-                words = [f"{counts[v]} {v.name.lower().replace('_', ' ')}" for v in Verdict if counts[v]]
+                words = [
+                    f"{counts[v]} {v.name.lower().replace('_', ' ')}" for v in Verdict if counts[v]
+                ]
                 part = self.channels[index].part.name
                 figures[part] = ", ".join(words)
                 if tally["axes"][index]:
-                    figures[f"{part} NIS per axis"] = f"{tally['nis'][index] / tally['axes'][index]:.2f}"
+                    figures[f"{part} NIS per axis"] = (
+                        f"{tally['nis'][index] / tally['axes'][index]:.2f}"
+                    )
         return SensorReport(name, topic, is_silent, problems, figures)
 
     def _mount_problems(self, name: str) -> list[Problem]:
@@ -199,7 +203,9 @@ class Health:
         if channel.part.model != imu.ACCELEROMETER:
             return Problem("tilt", f"its orientation puts the robot on its side; check {key}.mount")
         size = np.linalg.norm(force)
-        text = f"acceleration averages {np.round(force, 2)} m/s² in the base frame, not (0, 0, 9.81)"
+        text = (
+            f"acceleration averages {np.round(force, 2)} m/s² in the base frame, not (0, 0, 9.81)"
+        )
         if abs(size - 1.0) < 0.3:
             remedy = f"it is in g: set {key}.linear_scale: [9.80665, 9.80665, 9.80665]"
         elif abs(size - imu.GRAVITY) > 3.0:

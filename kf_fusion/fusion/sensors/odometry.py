@@ -1,5 +1,7 @@
 """The `odometry` sensor: linear and angular velocity in the sensor's own frame."""
 
+import math
+
 from kf_fusion.config import SensorConfig
 from kf_fusion.fusion.algebra import (
     ZERO,
@@ -37,7 +39,7 @@ SPEED_DENSITY = (0.002, 0.004, 0.01)  # m/s √s: at rest, per m/s, per rad/s
 TURN_DENSITY = (0.001, 0.002, 0.03)  # rad/s √s: at rest, per m/s, per rad/s
 LATENCY = 0.05  # s by which wheel readings may trail the motion
 
-SCALE_SIGMA = 0.03  # worn or soft tyres
+SCALE_SIGMA = 0.05  # worn or soft tyres
 SCALE_NOISE = 2e-8  # per metre
 TURN_SCALE_SIGMA = 0.2  # a skid-steer's effective track is far from its drawn one
 TURN_SCALE_NOISE = 1e-5  # per radian
@@ -185,7 +187,8 @@ def prepare_turn(belief: Record, x: Array, P: Array, channel: Record, m: Record)
     P[turn_scale, turn_scale] += TURN_SCALE_NOISE * abs(x[RATE + 2]) * channel.period
     P[drift, drift] += DRIFT_NOISE * abs(x[VELOCITY]) * channel.period
     x[turn_scale] = clip(x[turn_scale], -0.6, 2.0)
-    channel.memory[IS_STRAIGHT] = has_gyro and abs(x[RATE + 2]) < CLEAR_TURN
+    clear = CLEAR_TURN + 5.0 * math.sqrt(channel.scatter[2])
+    channel.memory[IS_STRAIGHT] = has_gyro and abs(x[RATE + 2]) < clear
     if has_gyro:
         turn = apply(transpose(from_base), vector(m.value, 0))[2]
         if abs(turn) > CLEAR_TURN:

@@ -34,7 +34,7 @@ from kf_fusion.kalman.compiled import kernel
 
 # An IMU's orientation comes from its own filter, so its errors last for seconds.
 TILT_DENSITY = 0.02  # rad √s
-COMPASS_DENSITY = 0.1  # rad √s
+COMPASS_DENSITY = 0.3  # rad √s
 OFFSET_NOISE = 1e-5  # rad²/s: drift of a yaw's origin
 SHORTEST_GAP = SECOND // 11  # an IMU's yaw brings no news more often than this
 UNCHANGED = 1e-12  # rad: a live orientation never repeats this closely
