@@ -1,0 +1,1 @@
+"""The node: a thin adapter between ROS topics and the pipeline."""
