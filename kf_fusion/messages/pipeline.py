@@ -7,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from kf_fusion.config import Config, SensorConfig
 from kf_fusion.fusion.estimator import Estimator
-from kf_fusion.fusion.records import NEVER
 from kf_fusion.kalman.arrays import Array, Records
 from kf_fusion.messages.decoder import Decoder, make_batch
 from kf_fusion.messages.geodesy import Datum
@@ -60,7 +59,8 @@ class Pipeline:
     def restart(self) -> None:
         """Start on a new timeline, after the clock has jumped back. The datum and mounts stay."""
         self.estimator.restart()
-        self.decoder.sources["last_stamp"] = NEVER
+        for name, message_type in self.decoder.message_types.items():
+            self.decoder.set_message_type(name, message_type)  # forgets what the messages showed
 
     def is_antenna(self, name: str) -> bool:
         """Whether a sensor's rotation does not matter, so that it can do without a mount."""
