@@ -57,8 +57,8 @@ def read_parameters(path: Path) -> dict[str, Any]:
 def read_nodes(path: Path) -> dict[str, dict[str, Any]]:
     """The flat parameters of every node in the file.
 
-    Beyond what ROS refuses, this refuses what ROS would silently misread: `{}`, a list or mapping in
-    a list, and a parameter of ours that is set twice.
+    Beyond what ROS refuses, this refuses what ROS would silently misread: `{}`, a list or mapping
+    in a list, and a parameter of ours that is set twice.
     """
     by_node: dict[str, dict[str, Any]] = {}
     events = iter(_parse(path))

@@ -1,6 +1,5 @@
 """Poses as plain tuples, for the work of every tick: numpy is far slower at this size."""
 
-import math
 from typing import NamedTuple
 
 from kf_fusion.fusion.algebra import (
@@ -8,7 +7,9 @@ from kf_fusion.fusion.algebra import (
     add,
     apply,
     compose,
+    exp,
     inverse,
+    log,
     rotation,
     scale,
     subtract,
@@ -36,10 +37,9 @@ def odom_in_map(base_in_map: Pose, base_in_odom: Pose) -> Pose:
 
 
 def interpolate(start: Pose, end: Pose, fraction: float) -> Pose:
-    """A pose between two that are close together."""
-    pairs = list(zip(start.orientation, end.orientation, strict=True))
-    weight = math.copysign(fraction, sum(a * b for a, b in pairs))  # q and -q are the same
-    x, y, z, w = ((1.0 - fraction) * a + weight * b for a, b in pairs)
-    norm = math.hypot(x, y, z, w)
-    position = add(start.position, scale(subtract(end.position, start.position), fraction))
-    return Pose(position, (x / norm, y / norm, z / norm, w / norm))
+    travel = subtract(end.position, start.position)
+    turn = log(compose(inverse(start.orientation), end.orientation))
+    return Pose(
+        add(start.position, scale(travel, fraction)),
+        compose(start.orientation, exp(scale(turn, fraction))),
+    )

@@ -13,6 +13,7 @@ from ros.rig import (
     stamps,
 )
 from scipy.interpolate import interp1d
+from scipy.spatial.transform import Rotation, Slerp
 
 from kf_fusion.messages.transforms import mount_matrix
 from kf_fusion.sim import cdr
@@ -24,7 +25,7 @@ MILLISECOND = 1_000_000
 
 @pytest.fixture(scope="module")
 def rig():
-    parameters = arguments(SIM_TIME, "publish_odom_tf:=false", "initial_pose.yaw:=0.0")
+    parameters = arguments(SIM_TIME, "publish_odom_tf:=false")
     with running(parameters, SIMULATED_INPUTS | {"/tf": TF}) as rig:
         rig.tf = rig.player.record("/tf", TF)
         rig.player.connect()
@@ -54,16 +55,16 @@ def test_map_to_odom_completes_the_chain_at_the_instant_of_the_base(rig, delay):
     assert {(t.header.frame_id, t.child_frame_id) for t in ours} == {("map", "odom")}
     assert len(ours) > 0.5 * len(sent)
     assert (np.diff([nanoseconds(t.header.stamp) for t in ours]) > 0).all()
-    poses = [matrix(rig.output[index].pose.pose) for index in range(len(rig.output))]
-    pose_at = interp1d(stamps(rig.output) - drive.epoch, poses, axis=0)
+    poses = np.array([matrix(rig.output[index].pose.pose) for index in range(len(rig.output))])
+    times = stamps(rig.output) - drive.epoch
+    position_at = interp1d(times, poses[:, :3, 3], axis=0)
+    attitude_at = Slerp(times, Rotation.from_matrix(poses[:, :3, :3]))
     for transform in ours:
         stamp = nanoseconds(transform.header.stamp)
         base_in_odom = mount_matrix(sent[stamp]) @ mount_matrix(FOOTPRINT_TO_BASE)
-        chain = matrix(transform.transform) @ base_in_odom
-        expected = pose_at(stamp - drive.epoch)
-        assert chain[:3, 3] == pytest.approx(expected[:3, 3], abs=1e-6)
-        # Interpolated element by element, a rotation is only nearly one.
-        assert chain[:3, :3] == pytest.approx(expected[:3, :3], abs=2e-3)
+        chain, instant = matrix(transform.transform) @ base_in_odom, stamp - drive.epoch
+        assert chain[:3, 3] == pytest.approx(position_at(instant), abs=1e-6)
+        assert chain[:3, :3] == pytest.approx(attitude_at(instant).as_matrix(), abs=1e-6)
     assert not rig.node.lines_with("another node")
 
 

@@ -76,6 +76,7 @@ def test_all_outputs_follow_the_drive_and_agree(rig):
     fixes.keep(fixes.seconds >= 1.0)
     play(rig, drive)
 
+    rig.player.wait_for(lambda: rig.fix.stamp(-1) == rig.output.stamp(-1))
     assert final_error(rig.output, drive) < 1.0
     assert set(np.diff(stamps(rig.output))) == {PERIOD}
     assert np.linalg.norm(np.diff(positions(rig.odom), axis=0), axis=1).max() < 0.05
