@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from rclpy.exceptions import ParameterException
 from rclpy.node import Node
 from rclpy.qos_overriding_options import InvalidQosOverridesError, QoSOverridingOptions
-from rclpy.subscription import Subscription
+from rclpy.subscription import Subscription, SubscriptionEventCallbacks
 
 from kf_fusion.errors import InputError
 from kf_fusion.fusion.sensors import SENSOR_TYPES
@@ -84,6 +84,8 @@ class Inputs:
                 topic,
                 lambda data: append((data, source, now())),
                 copy.copy(topics.SENSOR_QOS),  # overrides are written into it
+                # The diagnostics say more than rclpy's own warnings would.
+                event_callbacks=SubscriptionEventCallbacks(use_default_callbacks=False),
                 qos_overriding_options=QoSOverridingOptions.with_default_policies(),
                 raw=True,
             )
