@@ -31,7 +31,7 @@ def run_node(drive: Drive) -> Recording:
             player.advertise({"/tf_static": "tf2_msgs/msg/TFMessage"})
             player.publishers["/tf_static"].publish(drive.static_transforms())
             output = player.record("/odometry/global", "nav_msgs/msg/Odometry")
-            print("Starting the node. The first start compiles it, which takes about a minute.")
+            print("Starting the node. The first start compiles it, which takes up to a minute.")
             player.wait_for(node.is_ready, LONGEST_START)
             player.connect()
             print(f"Playing a {DURATION:.0f} s drive: IMU, wheels 3% off, GPS with 1.5 m of noise.")

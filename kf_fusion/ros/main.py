@@ -74,7 +74,7 @@ def _wait_for_pipeline(node: "Node", config: Config, stop: StopRequest) -> "Pipe
             return None
         if time.monotonic() - start > CACHED_LOAD:
             node.get_logger().info(
-                "loading the estimator; the first start compiles it, which takes about a minute "
+                "loading the estimator; the first start compiles it, which takes up to a minute "
                 "(`kf_fusion compile` does that ahead of time)",
                 once=True,
             )
