@@ -16,6 +16,8 @@ from kf_fusion.messages.layouts import Prefix
 
 Bytes = NDArray[np.uint8]
 PREAMBLE = 4
+SLASH = ord("/")
+KEY_MASK = (1 << 52) - 1  # leaves room to multiply within 64 bits
 TOO_FAR = 1 << 40  # an offset beyond any message
 
 
@@ -84,9 +86,19 @@ def read_floats(target: Bytes, data: Bytes, at: int, count: int) -> None:
             target[i] = source[i ^ 7]
 
 
+@kernel
+def frame_key(text: Bytes) -> int:
+    """A hash of a frame's name without its leading slashes; 0 if it is empty."""
+    key = 0
+    for i in range(len(text)):
+        # Only ASCII counts, since bytes that are not UTF-8 do not survive `read_string`.
+        if 0 < text[i] < 128 and (key or text[i] != SLASH):
+            key = (key * 257 + int(text[i])) & KEY_MASK
+    return key
+
+
 def read_string(data: Bytes, at: int) -> str:
-    text = data[at + 4 : skip_string(data, at)].tobytes()
-    return text.rstrip(b"\0").decode(errors="replace")
+    return data[at + 4 : skip_string(data, at)].tobytes().rstrip(b"\0").decode(errors="replace")
 
 
 def floats_of(data: Bytes, header: Header, count: int) -> Array:

@@ -22,7 +22,15 @@ from kf_fusion.fusion.algebra import (
 from kf_fusion.fusion.records import NEVER, SECOND, UNMEASURED, Noise, Verdict
 from kf_fusion.kalman.arrays import Array, Record, Records
 from kf_fusion.kalman.compiled import entry_point, kernel
-from kf_fusion.messages.cdr import PREAMBLE, Bytes, read_floats, read_header
+from kf_fusion.messages.cdr import (
+    PREAMBLE,
+    Bytes,
+    Header,
+    frame_key,
+    read_floats,
+    read_header,
+    skip_string,
+)
 from kf_fusion.messages.layouts import ABSENT, MOST_FLOATS, Prefix
 
 STEP_AT = MOST_FLOATS  # a twist made from two poses is put behind the message's own floats
@@ -46,6 +54,9 @@ SOURCE = np.dtype(
         ("twist_in_world", "?"),  # so the message's own orientation must turn it
         ("uses_steps", "?"),  # its twist comes from successive poses
         ("twist_at", "i8"),  # a twist that ends `uses_steps` once it is filled in, or ABSENT
+        ("names_frame", "?"),
+        ("frame_key", "i8"),  # of the frame that its mount is for
+        ("other_frame_in", "i8"),  # a message of the last batch in another frame, or ABSENT
         ("last_stamp", "i8"),
         ("last_pose", "f8", 7),
     ],
@@ -62,9 +73,9 @@ RULE = np.dtype(
         ("row_length", "i8"),
         ("is_quaternion", "?"),
         ("is_geodetic", "?"),
-        ("is_in_world", "?"),
         ("minus_one_is_absent", "?"),
         ("limit", "f8"),
+        ("axes", "i8", 3),  # the message's axis for each of ours
         ("scale", "f8", 3),
         ("fused", "u1", 3),
         ("configured", "f8", 3),  # variance; 0 where there is none
@@ -86,16 +97,20 @@ class Batch(NamedTuple):
 @entry_point
 def decode(
     batch: Batch, sources: Records, rules: Records, body: Array, body_bytes: Bytes, out: Records
-) -> tuple[int, int]:
-    """Fill `out`. Return the count of records, and of those that hold latitude and longitude."""
-    count, geodetic, start = 0, 0, 0
+) -> tuple[int, int, int]:
+    """Fill `out`. Count its records, the geodetic ones, and the messages in another frame."""
+    count, geodetic, strays, start = 0, 0, 0, 0
     for i in range(len(batch.lengths)):
         data = batch.data[start : start + batch.lengths[i]]
         start += batch.lengths[i]
         source, arrival = sources[batch.sources[i]], batch.arrivals[i]
         header = read_header(data, PREAMBLE, source.prefix, source.floats)
         stamp, verdict = arrival, Verdict.MALFORMED
-        if header.end <= len(data):
+        if header.end <= len(data) and is_in_other_frame(source, data, header):
+            verdict, source.other_frame_in = Verdict.NO_MOUNT, i
+            strays += 1
+            read_floats(body_bytes, data, header.floats_at, source.floats)
+        elif header.end <= len(data):
             read_floats(body_bytes, data, header.floats_at, source.floats)
             stamp = max(arrival, source.last_stamp + 1) if source.stamp_on_arrival else header.stamp
             verdict = Verdict.FUSED if source.is_mounted else Verdict.NO_MOUNT
@@ -118,7 +133,16 @@ def decode(
             elif read_covariance(m, rule, body) and read_value(m, rule, source, body):
                 count += 1
                 geodetic += rule.is_geodetic
-    return count, geodetic
+    return count, geodetic, strays
+
+
+@kernel
+def is_in_other_frame(source: Record, data: Bytes, header: Header) -> bool:
+    if not source.names_frame:
+        return False
+    at = header.child_at if source.prefix == Prefix.CHILD_FRAME.value else header.frame_at
+    key = frame_key(data[at + 4 : skip_string(data, at)])
+    return key != 0 and key != source.frame_key
 
 
 @kernel
@@ -159,7 +183,7 @@ def read_covariance(m: Record, rule: Record, body: Array) -> bool:
         return False
     measured, all_stated = False, True
     for i in range(3):
-        stated = body[at + i * rule.row_length + i] if at != ABSENT else 0.0
+        stated = body[at + rule.axes[i] * (rule.row_length + 1)] if at != ABSENT else 0.0
         variance = max(stated * rule.scale[i] ** 2, LEAST_VARIANCE)
         if not rule.fused[i] or (stated >= UNMEASURED and not rule.configured[i]):
             variance = UNMEASURED
@@ -176,7 +200,8 @@ def read_covariance(m: Record, rule: Record, body: Array) -> bool:
         for j in range(i):
             C[i, j] = 0.0
             if all_stated and max(C[i, i], C[j, j]) < UNMEASURED:
-                C[i, j] = body[at + i * rule.row_length + j] * rule.scale[i] * rule.scale[j]
+                stated = body[at + rule.axes[i] * rule.row_length + rule.axes[j]]
+                C[i, j] = stated * rule.scale[i] * rule.scale[j]
                 correlation += C[i, j] ** 2 / (C[i, i] * C[j, j])
             C[j, i] = C[i, j]
     triple = C[1, 0] * C[2, 0] * C[2, 1] / (C[0, 0] * C[1, 1] * C[2, 2])
@@ -194,7 +219,9 @@ def read_value(m: Record, rule: Record, source: Record, body: Array) -> bool:
     if rule.is_quaternion:
         q = quaternion(body, at)
         valid = 0.25 < q[0] ** 2 + q[1] ** 2 + q[2] ** 2 + q[3] ** 2 < 4.0
-        put_quaternion(m.value, 0, compose(NED_TO_ENU if source.is_ned else (0.0, 0.0, 0.0, 1.0), q))
+        put_quaternion(
+            m.value, 0, compose(NED_TO_ENU if source.is_ned else (0.0, 0.0, 0.0, 1.0), q)
+        )
     elif rule.is_geodetic:
         put_vector(m.value, 0, vector(body, at))
         valid = abs(body[at]) <= 90.0 and abs(body[at + 1]) <= 360.0
@@ -205,11 +232,8 @@ def read_value(m: Record, rule: Record, source: Record, body: Array) -> bool:
     else:
         for i in range(3):
             measured = m.covariance[i, i] < UNMEASURED
-            m.value[i] = body[at + i] * rule.scale[i] if measured else 0.0
+            m.value[i] = body[at + rule.axes[i]] * rule.scale[i] if measured else 0.0
             valid &= abs(m.value[i]) <= rule.limit
-        if source.is_ned and rule.is_in_world:
-            put_vector(m.value, 0, (m.value[1], m.value[0], -m.value[2]))
-            m.covariance[0, 0], m.covariance[1, 1] = m.covariance[1, 1], m.covariance[0, 0]
     if not valid:
         m.verdict = Verdict.INVALID.value
     return True

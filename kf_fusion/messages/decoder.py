@@ -32,6 +32,7 @@ class Decoder:
         self.names = list(config.sensors)
         self.datum = config.datum
         self.message_types: dict[str, str] = {}
+        self.other_frames: dict[str, str] = {}  # by sensor: a frame whose messages are refused
         self.sources = np.zeros(len(self.names), SOURCE)
         self.rules = np.zeros(len(plan.channels), RULE)
         self._is_geodetic = np.zeros(len(plan.channels), bool)
@@ -59,7 +60,9 @@ class Decoder:
         channels = [(i, c) for i, c in enumerate(self.plan.channels) if c.sensor == name]
         wants_twist = any(c.part.field in ("linear", "angular") for _, c in channels)
         _fill_source(source, sensor, layout, wants_twist)
-        for rule, (index, channel) in zip(self.rules[source["first_rule"] :], channels, strict=False):
+        for rule, (index, channel) in zip(
+            self.rules[source["first_rule"] :], channels, strict=False
+        ):
             _fill_rule(rule, sensor, layout, channel)
             rule["channel"] = index
             self._is_geodetic[index] = rule["is_geodetic"]
@@ -71,18 +74,32 @@ class Decoder:
         header = cdr.read_header(data, cdr.PREAMBLE, layout.prefix, layout.floats)
         if header.end > len(data):
             return None
-        if layout.prefix == Prefix.CHILD_FRAME:
-            return frame_name(cdr.read_string(data, header.child_at))
-        if "position" in layout.fields and layout.prefix != Prefix.FIX_STATUS:
-            return ""  # a pose's header names the world, and nothing names the sensor
-        return frame_name(cdr.read_string(data, header.frame_at))
+        at = header.child_at if layout.prefix == Prefix.CHILD_FRAME else header.frame_at
+        return frame_name(cdr.read_string(data, at)) if layout.names_frame else ""
+
+    def expect_frame(self, name: str, frame: str) -> None:
+        """Refuse a sensor's messages that name any other frame."""
+        text = np.frombuffer(frame.encode(), np.uint8)
+        self.sources["frame_key"][self.names.index(name)] = cdr.frame_key(text)
 
     def decode(self, batch: Batch) -> Records:
         out = np.empty(len(batch.lengths) * self._most_rules, MEASUREMENT)
-        count, geodetic = decode(batch, self.sources, self.rules, self._body, self._body_bytes, out)
+        count, geodetic, strays = decode(
+            batch, self.sources, self.rules, self._body, self._body_bytes, out
+        )
         if geodetic:
             self._project(out[:count])
+        if strays:
+            self._note_other_frames(batch)
         return out[:count]
+
+    def _note_other_frames(self, batch: Batch) -> None:
+        ends = np.cumsum(batch.lengths)
+        for name, index in zip(self.names, self.sources["other_frame_in"], strict=True):
+            if index != ABSENT and name not in self.other_frames:
+                message = batch.data[ends[index] - batch.lengths[index] : ends[index]]
+                self.other_frames[name] = self.frame_of(name, message.tobytes()) or ""
+        self.sources["other_frame_in"] = ABSENT
 
     def _project(self, records: Records) -> None:
         """Turn latitude and longitude into map coordinates."""
@@ -113,6 +130,7 @@ def _fill_source(source: Record, sensor: SensorConfig, layout: Layout, wants_twi
     source["twist_in_world"] = sensor.twist_frame == "world"
     source["uses_steps"] = has_pose and wants_twist
     source["twist_at"] = layout.fields["linear"].at if twist_beside_pose else ABSENT
+    source["names_frame"], source["other_frame_in"] = layout.names_frame, ABSENT
     source["last_stamp"] = NEVER
 
 
@@ -125,8 +143,12 @@ def _fill_rule(rule: Record, sensor: SensorConfig, layout: Layout, channel: Chan
     rule["covariance_at"], rule["row_length"] = field.covariance_at, field.row_length
     rule["is_quaternion"] = part.field == "orientation"
     rule["is_geodetic"] = layout.prefix == Prefix.FIX_STATUS
-    rule["is_in_world"] = part.model.in_world
     rule["minus_one_is_absent"] = layout is LAYOUTS["sensor_msgs/msg/Imu"]
     rule["limit"], rule["scale"] = part.model.limit, scales.get(part.field, 1.0)
+    rule["axes"] = 0, 1, 2
+    is_along_world = part.model.in_world or rule["is_quaternion"]
+    if sensor.world == "ned" and is_along_world and not rule["is_geodetic"]:
+        rule["axes"] = 1, 0, 2
+        rule["scale"] = rule["scale"][rule["axes"]] * (1.0, 1.0, -1.0)
     rule["fused"], rule["default"] = channel.fused, np.square(part.default_noise)
     rule["configured"] = [(sigma or 0.0) ** 2 for sigma in channel.noise]

@@ -27,6 +27,11 @@ class Layout(NamedTuple):
     fields: dict[str, Field]  # position, orientation, linear, angular
     prefix: Prefix = Prefix.NONE
 
+    @property
+    def names_frame(self) -> bool:
+        """A bare pose's header names the world, and nothing names the sensor."""
+        return self.prefix != Prefix.NONE or "position" not in self.fields
+
 
 def _pose(at: int, covariance_at: int | None) -> dict[str, Field]:
     return _pair(("position", "orientation"), "pose", at, covariance_at)

@@ -12,6 +12,8 @@ from kf_fusion.messages.decoder import Decoder, make_batch
 from kf_fusion.messages.geodesy import Datum
 from kf_fusion.messages.transforms import StaticTree, frame_name, mount_matrix, split_matrix
 
+NAMELESS_MESSAGES = 50  # a driver may leave its frame empty while it starts
+
 
 class Pipeline:
     def __init__(self, config: Config) -> None:
@@ -21,6 +23,8 @@ class Pipeline:
         self.tree = StaticTree()
         self.frames: dict[str, str] = {}  # of the sensors that have spoken
         self.mounts: dict[str, Array | None] = {}  # None where tf has none
+        self._own_frames: dict[str, str] = {}  # as the messages name them
+        self._tries_left = dict.fromkeys(config.sensors, NAMELESS_MESSAGES)
         self._latitude_of: Datum | None = None
 
     @property
@@ -43,7 +47,7 @@ class Pipeline:
     def decode(
         self, messages: Sequence[bytes], sources: Sequence[int], arrivals: Sequence[int]
     ) -> Records:
-        if len(self.frames) < len(self.config.sensors):
+        if self._tries_left:
             self._learn_frames(messages, sources)
         records = self.decoder.decode(make_batch(messages, sources, arrivals))
         if self.datum is not self._latitude_of and self.datum:
@@ -67,14 +71,28 @@ class Pipeline:
         channels = self.estimator.plan.channels
         return all(c.part.model.in_world for c in channels if c.sensor == name)
 
+    def frame_problem(self, name: str) -> str:
+        """What to tell the user about a sensor in `decoder.other_frames`."""
+        own, other = self._own_frames[name], self.decoder.other_frames[name]
+        return (
+            f"{self.config.sensors[name].topic} has messages in the frames {own!r} and {other!r}, "
+            f"and only those in {own!r} are fused; give each sensor its own topic"
+        )
+
     def _learn_frames(self, messages: Sequence[bytes], sources: Sequence[int]) -> None:
         for message, source in zip(messages, sources, strict=True):
             name = self.decoder.names[source]
-            if name not in self.frames:
-                frame = self.decoder.frame_of(name, message)
-                if frame is not None:
-                    self.frames[name] = frame_name(self.config.sensors[name].frame or frame)
-                    self._mount(name)
+            frame = self.decoder.frame_of(name, message) if name in self._tries_left else None
+            if frame is None:
+                continue
+            self._tries_left[name] -= 1
+            if frame or not self._tries_left[name]:
+                del self._tries_left[name]
+            if frame != self._own_frames.get(name):
+                self._own_frames[name] = frame
+                self.frames[name] = frame_name(self.config.sensors[name].frame or frame)
+                self.decoder.expect_frame(name, frame)
+                self._mount(name)
 
     def _mount(self, name: str) -> None:
         sensor, frame = self.config.sensors[name], self.frames[name]
