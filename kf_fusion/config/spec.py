@@ -39,7 +39,7 @@ class Spec:
 
     def _check_number(self, name: str, value: Any) -> float:
         if isinstance(value, bool) or not isinstance(value, int | float):
-            raise InputError(f"{name} must be a number such as 1.5, not {value!r}")
+            raise InputError(f"{name} must be a number such as 1.5, without quotes, not {value!r}")
         low, high = self.bounds
         if not (abs(value) < 1e12 and low <= value <= high):
             allowed = f"between {low:g} and {high:g} {self.unit}" if high < math.inf else "finite"
