@@ -10,7 +10,7 @@ from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.offline.recording import Chunk
 
 MOST_TICKS = 4096  # a call, which bounds memory however sparse the messages are
-LONGEST_SILENCE = 60 * SECOND  # ticks stop when no sensor has spoken for this long
+LONGEST_SILENCE = 600 * SECOND  # a longer one gets no ticks, so a leap of years fills no disk
 
 
 def play(pipeline: Pipeline, chunks: Iterable[Chunk]) -> Iterator[tuple[Records, Records]]:
@@ -23,13 +23,15 @@ def play(pipeline: Pipeline, chunks: Iterable[Chunk]) -> Iterator[tuple[Records,
             yield estimator.process(nothing, [next_tick])
             pipeline.restart()
             next_tick = None
-        records = pipeline.decode(chunk.messages, chunk.sources, chunk.arrivals)
+        records = pipeline.decode(chunk.messages, chunk.sources.tolist(), chunk.arrivals.tolist())
         while len(records):
             arrivals = records["arrival"]
             if next_tick is None or arrivals[0] - next_tick > LONGEST_SILENCE:
                 next_tick = int(arrivals[0])
             silences = np.flatnonzero(np.diff(arrivals) > LONGEST_SILENCE)
-            end = min(arrivals[silences[0] if len(silences) else -1], next_tick + MOST_TICKS * period)
+            end = min(
+                arrivals[silences[0] if len(silences) else -1], next_tick + MOST_TICKS * period
+            )
             # A tick at `end` itself must wait for the rest of what arrives then.
             ticks = np.arange(next_tick, end, period)
             count = np.searchsorted(arrivals, end, side="right")

@@ -15,12 +15,11 @@ from kf_fusion.kalman.arrays import Records
 from kf_fusion.messages.cdr import read_stamps
 from kf_fusion.messages.decoder import make_batch
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.offline import clock
 from kf_fusion.offline.bag import TF_TYPES, Bag
+from kf_fusion.offline.clock import CLOCK, Arrival, ReplayClock
 from kf_fusion.offline.discovery import find_sensors, match_topics, topics_of
 
 CHUNK = 8192  # messages
-CLOCK = -1  # in place of a sensor's index
 JUMP_BACK = 3 * SECOND  # a smaller step back is jitter, not a new timeline
 
 
@@ -70,8 +69,9 @@ class Recording:
 
     def _clocked(self, show_progress: bool) -> Iterator[tuple[list[bytes], Records, Records]]:
         sensors = list(self.config.sensors.values())
-        offsets = np.array([round(sensor.time_offset * SECOND) for sensor in sensors])
-        has_stamps = np.array([sensor.stamp == "header" for sensor in sensors])
+        # The last entries are those of CLOCK.
+        offsets = np.array([round(sensor.time_offset * SECOND) for sensor in sensors] + [0])
+        has_stamps = np.array([sensor.stamp == "header" for sensor in sensors] + [True])
         readers: dict[str, list[int]] = {}  # two sensors may read one topic
         for index, sensor in enumerate(sensors):
             readers.setdefault(sensor.topic, []).append(index)
@@ -83,7 +83,7 @@ class Recording:
             for source in readers[topic]
         )
         total = sum(self.bag.topics[topic].count * len(readers[topic]) for topic in readers)
-        last_clock = None
+        clock = None
         hidden = None if show_progress else True  # None hides it unless stderr is a terminal
         with tqdm(total=total, unit="msg", unit_scale=True, leave=False, disable=hidden) as bar:
             while rows := list(itertools.islice(stream, CHUNK)):
@@ -91,16 +91,16 @@ class Recording:
                 data, lengths, sources, received = make_batch(messages, indices, times)
                 stamps = np.empty_like(received)
                 read_stamps(stamps, data, lengths)
-                is_clock = (sources == CLOCK) & (stamps > 0)
-                if last_clock is not None or is_clock.any():
-                    readings = clock.from_clock_topic(stamps, is_clock, last_clock)
-                    last_clock = int(readings[-1])
-                else:
-                    telling = has_stamps[sources] & (stamps > 0)
-                    stamps = np.where(telling, stamps + offsets[sources], 0)
-                    readings = clock.from_stamps(stamps, received, sources)
+                telling = has_stamps[sources] & (stamps > 0)
+                stamps = np.where(telling, stamps + offsets[sources], 0).tolist()
+                clock = clock or ReplayClock(list(map(Arrival, indices, stamps, times)))
+                readings = np.array(list(map(clock.read, indices, stamps, times)))
                 kept = sources != CLOCK
-                yield list(itertools.compress(messages, kept.tolist())), sources[kept], readings[kept]
+                yield (
+                    list(itertools.compress(messages, kept.tolist())),
+                    sources[kept],
+                    readings[kept],
+                )
                 bar.update(len(rows))
 
     def _ours(self, static_topics: list[str]) -> list[str]:
