@@ -1,11 +1,12 @@
 """The `kf_fusion` command. Each subcommand imports what it needs, so that --help is instant."""
 
 import argparse
+import re
 import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from kf_fusion.errors import InputError
 
@@ -15,21 +16,28 @@ LONGEST_SIMULATION = 4 * 3600.0  # s; the drive is held in memory
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        # Before Python 3.14, argparse takes -1e-3 and -33. for options.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see `{self.prog} --help`")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
         arguments = make_parser().parse_args(argv)
         return arguments.run(arguments) or 0
     except InputError as error:
-        print(f"kf_fusion: {error}", file=sys.stderr)
+        print("kf_fusion:", *str(error).splitlines(), file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("kf_fusion: interrupted; nothing was written", file=sys.stderr)
         return INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def make_parser() -> Parser:
@@ -51,8 +59,8 @@ def make_parser() -> Parser:
     sub = command("simulate", simulate)
     sub.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new folder")
     sub.add_argument("--duration", type=float, default=120.0, help="in seconds (default: 120)")
-    sub.add_argument("--robot", choices=("rover", "car"), default="rover")
-    sub.add_argument("--seed", type=int, default=0)
+    sub.add_argument("--robot", choices=("rover", "car"), default="rover", help="(default: rover)")
+    sub.add_argument("--seed", type=int, default=0, help="of the noise (default: 0)")
 
     command("compile", compile_ahead)
     return parser
@@ -67,12 +75,12 @@ def add_bag_arguments(parser: Parser) -> None:
 
 def replay(arguments: argparse.Namespace) -> None:
     """Run the estimator over a bag."""
-    from kf_fusion.config import load
+    from kf_fusion.config.loading import load, spec_of
 
+    datum = arguments.datum and spec_of("datum").check("--datum", arguments.datum)
     config = arguments.config and load(arguments.config)
     from kf_fusion.offline.replay import replay
 
-    datum = arguments.datum and tuple(arguments.datum)
     print(replay(arguments.bag, arguments.output, config, datum))
 
 
@@ -82,7 +90,9 @@ def simulate(arguments: argparse.Namespace) -> None:
     from kf_fusion.sim import bag, drive, motion, sensors
 
     if not 1.0 <= arguments.duration <= LONGEST_SIMULATION or arguments.seed < 0:
-        raise InputError(f"give a --duration of 1 to {LONGEST_SIMULATION:.0f} s and a --seed from 0")
+        raise InputError(
+            f"give a --duration of 1 to {LONGEST_SIMULATION:.0f} s and a --seed from 0"
+        )
     fitted = (
         sensors.Imu(gyro_bias=(0.002, -0.003, 0.005), accel_bias=(0.05, -0.04, 0.08)),
         sensors.Wheels(scale=1.02),

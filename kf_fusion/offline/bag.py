@@ -12,6 +12,8 @@ from rosbags import rosbag1, rosbag2
 from kf_fusion.errors import InputError
 
 SUFFIXES = (".mcap", ".db3", ".bag")
+METADATA = "metadata.yaml"
+SPLIT_NAME = re.compile(r"(.*?)(?:_?\d{4}(?:-\d\d){5})?(?:_(\d+))?")  # ROS 1 dates each part
 TF_TYPES = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
 
 
@@ -76,20 +78,39 @@ def absolute(topic: str) -> str:
 def _parts(path: Path) -> list[Path]:
     if not path.exists():
         raise InputError(f"there is no bag at {path}; check the path")
-    if path.name == "metadata.yaml":
+    if path.name == METADATA:
         return [path.parent]
-    if (path / "metadata.yaml").exists() or path.suffix in SUFFIXES and path.is_file():
+    if path.is_file():
+        return [_file_or_its_folder(path)]
+    if (path / METADATA).exists():
         return [path]
     files = [file for file in path.glob("*") if file.suffix in SUFFIXES and file.is_file()]
     if not files:
-        inside = next((file.parent for file in path.glob("*/metadata.yaml")), None)
+        inside = min((file.parent for file in path.glob(f"*/{METADATA}")), default=None)
         remedy = f"did you mean {inside}?" if inside else "give a rosbag2 folder or a bag file"
         raise InputError(f"{path} is not a bag ({', '.join(SUFFIXES)}); {remedy}")
-    splits = [re.fullmatch(r"(.*?)(?:_(\d+))?", file.stem) for file in files]
+    splits = [SPLIT_NAME.fullmatch(file.stem) for file in files]
     keys = [(split[1], int(split[2] or 0)) for split in splits if split]
-    if len({recording for recording, _ in keys}) > 1:
+    if len({recording for recording, _ in keys}) > 1 or len(set(keys)) < len(files):
         raise InputError(f"{path} holds several recordings; name one, such as {min(files)}")
     return [file for _, file in sorted(zip(keys, files, strict=True))]
+
+
+def _file_or_its_folder(file: Path) -> Path:
+    """Only the metadata says how rosbag2 compressed a file."""
+    metadata = file.with_name(METADATA)
+    text = metadata.read_text(errors="replace") if metadata.is_file() else ""
+    if file.name in text and re.search(r"compression_format: \W?zstd", text):
+        if len(list(file.parent.glob(f"*{file.suffix}"))) > 1:
+            raise InputError(f"{file} is one part of a compressed bag; give {file.parent}")
+        return file.parent
+    if file.suffix == ".zstd":
+        raise InputError(f"{file} has no {METADATA} beside it; unpack it with `zstd -d`")
+    if file.suffix not in SUFFIXES:
+        raise InputError(
+            f"{file} is not a bag ({', '.join(SUFFIXES)}); give a rosbag2 folder or a bag file"
+        )
+    return file
 
 
 @functools.cache
@@ -101,6 +122,8 @@ def _typestore() -> Any:
 
 def _from_ros1(raw: bytes, message_type: str) -> bytes:
     try:
-        return _typestore().ros1_to_cdr(raw, TF_TYPES[0] if message_type in TF_TYPES else message_type)
+        return _typestore().ros1_to_cdr(
+            raw, TF_TYPES[0] if message_type in TF_TYPES else message_type
+        )
     except Exception:  # the decoder counts an empty message as malformed
         return b""

@@ -7,6 +7,7 @@ from pathlib import Path
 from kf_fusion.config import Config
 from kf_fusion.config.loading import check_whole
 from kf_fusion.errors import InputError
+from kf_fusion.fusion.records import SECOND
 from kf_fusion.messages.geodesy import Datum
 from kf_fusion.messages.health import INFO, Health, SensorReport
 from kf_fusion.offline.bag import Bag
@@ -24,19 +25,27 @@ def replay(bag_path: Path, output: Path, config: Config | None, datum: Datum | N
         check_whole(config)
         pipeline = recording.pipeline(config)
         health = Health(pipeline)
-        rows, start, last = 0, 0, None
+        rows, restarts, last = 0, 0, None
         with contextlib.closing(Tables(folder)) as tables:
             for estimates, outcomes in play(pipeline, recording.chunks(show_progress=True)):
                 health.record(outcomes)
                 tables.write(estimates)
                 if len(estimates):
-                    start = start if rows else int(estimates["stamp"][0])
+                    restarts += last is not None and estimates["stamp"][0] <= last["stamp"]
                     rows, last = rows + len(estimates), estimates[-1]
         if last is None:
             causes = [f"{r.name}: {p.text}" for r in health.summary(0, 0) for p in r.problems]
-            raise InputError(f"nothing could be fused; {'; '.join(causes) or 'the topics are empty'}")
+            raise InputError(
+                f"nothing could be fused; {'; '.join(causes) or 'the topics are empty'}"
+            )
 
-    lines = describe(health.summary(start, int(last["stamp"])))
+    # The span is counted in rows, since the clock may have looped or leapt.
+    end = int(last["stamp"])
+    lines = describe(health.summary(end - round(rows * SECOND / config.frequency), end))
+    lines += [f"WARNING: {pipeline.frame_problem(name)}" for name in pipeline.decoder.other_frames]
+    if restarts:
+        lines.append(f"restarts after the clock jumped back: {restarts}")
+    lines.append(f"base frame: {config.base_frame}")
     if pipeline.datum:
         lines.append("datum: {:.8f} {:.8f} {:.3f}".format(*pipeline.datum))
     lines.append("end position: {:.2f} {:.2f} {:.2f} m".format(*last["position"]))
@@ -49,5 +58,7 @@ def describe(reports: list[SensorReport]) -> list[str]:
     for report in reports:
         lines.append(f"{report.name} on {report.topic}")
         lines += [f"  {name}: {value}" for name, value in report.figures.items()]
-        lines += [f"  {'note' if p.level == INFO else 'WARNING'}: {p.text}" for p in report.problems]
+        lines += [
+            f"  {'note' if p.level == INFO else 'WARNING'}: {p.text}" for p in report.problems
+        ]
     return lines

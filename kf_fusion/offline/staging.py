@@ -17,6 +17,7 @@ def new_folder(path: Path) -> Iterator[Path]:
         staged.mkdir()
         yield staged
         if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
             staged.rename(path)
             return
         _refuse_if_used(path)
@@ -34,7 +35,8 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
     try:
         near = path if path.is_dir() else next(p for p in path.absolute().parents if p.exists())
         with tempfile.TemporaryDirectory(prefix=".kf_fusion-", dir=near) as scratch:
-            path.parent.mkdir(parents=True, exist_ok=True)
             yield Path(scratch)
     except OSError as error:
-        raise InputError(f"cannot write {path} ({error.strerror}); choose another --output") from None
+        raise InputError(
+            f"cannot write {path} ({error.strerror}); choose another --output"
+        ) from None
