@@ -1,5 +1,8 @@
 """The parameters. ROS declarations, YAML loading and docs/parameters.md all derive from here."""
 
+# `parameter` returns a dataclass field, not a shared default.
+# ruff: noqa: RUF009
+
 from dataclasses import dataclass, field
 
 from kf_fusion.config.spec import Spec, parameter
