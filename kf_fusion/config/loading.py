@@ -53,7 +53,7 @@ def to_parameters(config: Config) -> dict[str, Any]:
     owners: dict[str, Any] = {"": config}
     owners |= {f"{name}.": getattr(config, name) for name in GROUPS}
     owners |= {f"sensors.{name}.": sensor for name, sensor in config.sensors.items()}
-    flat = {}
+    flat: dict[str, Any] = {}
     for prefix, owner in owners.items():
         flat |= {prefix + key: getattr(owner, key) for key in specs(owner)}
         for axis, sigma in getattr(owner, "noise", {}).items():
@@ -94,12 +94,12 @@ def check_whole(config: Config) -> None:
         for key in ("type", "topic"):
             if not getattr(sensor, key):
                 raise InputError(f"sensor {name!r} has no {key}; set sensors.{name}.{key}")
-    frames = {config.map_frame, config.odom_frame, config.base_frame}
+    frames = {name.lstrip("/") for name in (config.map_frame, config.odom_frame, config.base_frame)}
     if len(frames - {""}) < 3:
         raise InputError("map_frame, odom_frame and base_frame must be three different names")
     if config.datum:
         latitude, longitude, altitude = config.datum
-        if abs(latitude) > 90 or abs(longitude) > 180 or abs(altitude) > 1e5:
+        if not (abs(latitude) <= 90 and abs(longitude) <= 180 and abs(altitude) <= 1e5):
             raise InputError(
                 f"datum {list(config.datum)} is not on Earth; give latitude (-90 to 90), "
                 "longitude (-180 to 180) and altitude in metres, in that order"

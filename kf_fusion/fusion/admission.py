@@ -17,6 +17,7 @@ LONGEST_PERIOD = 5.0  # s; a longer gap is an outage
 RATE_CHANGE = (1.5, 20.0)  # rad/s
 ACCELERATION_CHANGE = (20.0, 100.0)  # m/s²
 VELOCITY_CHANGE = (1.0, 10.0)  # m/s
+COURSE_CHANGE = 5.0  # m/s in a second, of the ground velocity while aligning
 
 
 @kernel
@@ -38,9 +39,9 @@ def allow_manoeuvre(belief: Record, P: Array, channel: Record, innovation: Vec3)
     """The best sensor of a state surprised us: the robot moved, as far as a robot can."""
     wake(belief, P)
     if channel.leads == COURSE:
-        change = VELOCITY_CHANGE[1] * min(channel.gap, LONGEST_PERIOD)
-        P[COURSE, COURSE] += 0.01 * change * change
-        P[COURSE + 1, COURSE + 1] += 0.01 * change * change
+        squared = min(innovation[0] ** 2 + innovation[1] ** 2, COURSE_CHANGE**2)
+        for index in range(COURSE, COURSE + 2):
+            P[index, index] += squared * min(channel.gap, LONGEST_PERIOD)
         return
     at_once, per_second = VELOCITY_CHANGE
     if channel.leads == RATE:

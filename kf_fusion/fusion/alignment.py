@@ -14,6 +14,7 @@ import math
 
 from kf_fusion.fusion.algebra import IDENTITY, about_z, compose, rotation
 from kf_fusion.fusion.state import (
+    ACCELERATION,
     ATTITUDE,
     COURSE,
     VELOCITY,
@@ -29,6 +30,7 @@ from kf_fusion.kalman.compiled import kernel
 UNKNOWN_YAW_VARIANCE = math.pi**2 / 3  # of an angle spread evenly round the circle
 ALIGNED_SIGMA = 0.2  # rad: sharp enough to linearise about
 LOST_SIGMA = 0.6  # rad: too wide to linearise about
+SPEED_LAG = 1.0  # s by which a velocity from fixes trails the truth
 UNKNOWN_SPEED = 15.0  # m/s
 
 
@@ -72,6 +74,16 @@ def start_alignment(belief: Record, x: Array, P: Array) -> None:
 
 
 @kernel
+def doubt_alignment(belief: Record, P: Array, factor: float) -> None:
+    """The fixes that the heading came from were worse than they claimed, by this variance ratio."""
+    if belief.aligning:
+        for i in range(COURSE, COURSE + 2):
+            P[i, i] = max(P[i, i], min(factor * P[i, i], 0.5))
+    elif belief.oriented_by_motion:
+        P[YAW, YAW] *= factor
+
+
+@kernel
 def finish_alignment_if_sharp(belief: Record, x: Array, P: Array) -> None:
     c, s = x[COURSE], x[COURSE + 1]
     squared = c * c + s * s
@@ -83,10 +95,11 @@ def finish_alignment_if_sharp(belief: Record, x: Array, P: Array) -> None:
     add_state(P, YAW, c / squared, COURSE + 1)
     if belief.course_is_velocity:  # the robot is taken to drive forwards
         x[VELOCITY] = math.sqrt(squared)
-        forget(P, VELOCITY, 0.0)
+        forget(P, VELOCITY, (x[ACCELERATION] * SPEED_LAG) ** 2)
         add_state(P, VELOCITY, c / x[VELOCITY], COURSE)
         add_state(P, VELOCITY, s / x[VELOCITY], COURSE + 1)
     settle_heading(belief, x, P, math.atan2(s, c))
+    belief.oriented_by_motion = True
 
 
 @kernel
@@ -95,6 +108,7 @@ def settle_heading(belief: Record, x: Array, P: Array, turn: float) -> None:
     put_attitude(x, compose(about_z(turn), attitude(x)))
     transform_states(P, ATTITUDE, rotation(about_z(turn)))  # the tilt errors turn with it
     belief.oriented, belief.aligning, belief.course_is_velocity = True, False, False
+    belief.oriented_by_motion = False
     belief.heading_epoch += 1
     forget(P, COURSE, 0.0)
     forget(P, COURSE + 1, 0.0)

@@ -19,6 +19,7 @@ from kf_fusion.fusion.state import (
     BELIEF,
     CHANNEL,
     EARTH_RADIUS,
+    NO_BLOCK,
     POSITION,
     RATE,
     VELOCITY,
@@ -128,7 +129,9 @@ class Estimator:
                 belief[name] = NEVER
         belief.flat, belief.north_per_east = True, north_per_east
         belief.adaptive, belief.holonomic = config.adaptive, config.holonomic
-        belief.planar = config.planar
+        belief.planar, belief.wheel_factor = config.planar, 1.0
+        speeds = [c.slot for c in self.plan.channels if c.part.model == odometry.LINEAR_VELOCITY]
+        belief.scale_slot = speeds[0] if speeds else NO_BLOCK
         belief.rate_noise = belief.usual_rate_noise = noise.angular_acceleration**2
         belief.jerk_noise = belief.usual_jerk_noise = noise.jerk**2
         belief.slip_noise, belief.heading_noise = noise.slip**2, noise.heading**2

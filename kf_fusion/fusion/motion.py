@@ -34,6 +34,9 @@ from kf_fusion.fusion.state import (
     VELOCITY,
     alive,
     attitude,
+    ground_factor,
+    ground_slope,
+    has_wheel_scale,
     put_attitude,
 )
 from kf_fusion.kalman.arrays import Array, Mat3, Record, Vec3
@@ -48,7 +51,9 @@ RATE_MEMORY = 1.5
 ACCELERATION_MEMORY = 0.7
 SPEED_MEMORY = 60.0
 
-VELOCITY_NOISE = 1e-3  # m²/s³: an accelerometer's scale error, misalignment and missed shocks
+VELOCITY_NOISE = 1e-3  # m²/s³: an accelerometer's scale error and misalignment
+SHOCK = 2.5  # m/s²: beyond this an accelerometer clips, filters or misses part of the motion
+SHOCK_TIME = 0.3  # s
 GYRO_SCALE_NOISE = 1e-5  # rad²/rad: a gyro's scale error, about 0.3% of each turn
 SLOPE_NOISE = 0.05  # m²/m: the climb that level ground leaves out, 5% over 20 m
 COURSE_NOISE = 0.01  # m²/s³: change of ground velocity while nothing else tells the speed
@@ -87,7 +92,8 @@ def move(belief: Record, x: Array, dt: float, change: Record) -> tuple[Mat3, Mat
     half_gain = scale(vector(x, ACCELERATION), 0.5 * dt)
     velocity = add(apply(half_unturn, vector(x, VELOCITY)), half_gain)
     stride = scale(velocity, dt)  # m, base frame
-    local = apply(to_map, (dt, 0.0, 0.0) if belief.course_is_velocity else stride)
+    factor = ground_factor(belief, x)
+    local = apply(to_map, (dt, 0.0, 0.0) if belief.course_is_velocity else scale(stride, factor))
     course = course_matrix(belief, x)
     by_attitude = product(course, skew(scale(local, -1.0)))
 
@@ -96,9 +102,13 @@ def move(belief: Record, x: Array, dt: float, change: Record) -> tuple[Mat3, Mat
     if belief.course_is_velocity or not belief.inertial:
         put_block(change, POSITION, RATE, scale_matrix(product(by_attitude, to_map), 0.5 * dt))
     if not belief.course_is_velocity:
-        by_velocity = scale_matrix(product(course, to_map), dt)
+        by_velocity = scale_matrix(product(course, to_map), factor * dt)
         put_block(change, POSITION, VELOCITY, product(by_velocity, half_unturn))
         put_block(change, POSITION, ACCELERATION, scale_matrix(by_velocity, 0.5 * dt))
+        if has_wheel_scale(belief):
+            put_block(
+                change, POSITION, belief.scale_slot, ground_slope(belief, x, apply(course, local))
+            )
     if belief.aligning:
         put_block(change, POSITION, COURSE, course_slope(local))
     put_block(change, ATTITUDE, RATE, scale_matrix(to_map, dt))
@@ -140,6 +150,8 @@ def fade_unmeasured(belief: Record, x: Array, P: Array, dt: float) -> None:
 @kernel
 def add_process_noise(belief: Record, x: Array, P: Array, to_map: Mat3, dt: float) -> None:
     """P += Q, with each noise density integrated over dt through the states that it drives."""
+    shock = max(math.hypot(x[ACCELERATION], x[ACCELERATION + 1]) - SHOCK, 0.0)
+    velocity_noise = VELOCITY_NOISE + SHOCK_TIME * shock * shock
     for axis in range(3):
         if not belief.flat or axis == 2:
             density = belief.rate_noise[axis]
@@ -150,7 +162,9 @@ def add_process_noise(belief: Record, x: Array, P: Array, to_map: Mat3, dt: floa
         if not belief.flat or axis != 2:
             jerk = belief.jerk_noise[axis]
             add_integrated_walk(P, ACCELERATION + axis, ZERO, IDENTITY[axis], jerk, dt)
-            P[VELOCITY + axis, VELOCITY + axis] += VELOCITY_NOISE * dt
+            P[VELOCITY + axis, VELOCITY + axis] += velocity_noise * dt
+
+    P[VELOCITY, VELOCITY] += belief.velocity_noise * dt
 
     distance = norm(vector(x, VELOCITY)) * dt
     for axis in range(3):
@@ -163,8 +177,9 @@ def add_process_noise(belief: Record, x: Array, P: Array, to_map: Mat3, dt: floa
     if belief.flat:
         P[POSITION + 2, POSITION + 2] += SLOPE_NOISE * distance
     if belief.course_is_velocity:
-        P[COURSE, COURSE] += COURSE_NOISE * dt
-        P[COURSE + 1, COURSE + 1] += COURSE_NOISE * dt
+        felt = x[ACCELERATION] ** 2 * ACCELERATION_MEMORY if belief.inertial else 0.0
+        P[COURSE, COURSE] += (COURSE_NOISE + felt) * dt
+        P[COURSE + 1, COURSE + 1] += (COURSE_NOISE + felt) * dt
         P[POSITION + 2, POSITION + 2] += COURSE_NOISE * dt
 
 

@@ -2,12 +2,13 @@
 
 from kf_fusion.fusion.algebra import clip, quaternion, rotation
 from kf_fusion.fusion.records import UNMEASURED
-from kf_fusion.fusion.state import ACCELERATION, RATE
+from kf_fusion.fusion.state import ACCELERATION, RATE, alive
 from kf_fusion.kalman.arrays import Record
 from kf_fusion.kalman.compiled import kernel
 
 SCATTER_SAMPLES = 100  # the scatter is a mean over about this many
 OUTLIER = 16.0  # one sample counts for at most this many variances, so a glitch teaches little
+CALM = 0.005  # two steps this far below the scatter show that a rough spell is over
 MOST_SCATTER = 1e4  # times the stated variance
 PROCESS_MEMORY = 2.0  # s over which process noise adapts, or 10 measurements if that is longer
 PROCESS_RANGE = (1e-3, 1e3)  # times the configured density
@@ -45,6 +46,8 @@ def learn_scatter(channel: Record, axis: int, step: float, stated: float) -> Non
     if channel.seen > 2:
         sample = min((step - channel.last_step[axis]) ** 2 / 6.0, OUTLIER * max(scatter, stated))
         scatter += (sample - scatter) / min(channel.seen, SCATTER_SAMPLES)
+        if max(step**2, channel.last_step[axis] ** 2) < CALM * scatter:
+            scatter *= 0.8
         channel.scatter[axis] = min(scatter, MOST_SCATTER * stated)
     channel.last_step[axis] = step
 
@@ -72,13 +75,14 @@ def adapt_process_noise(belief: Record, channel: Record, axis: int, excess: floa
     """Move a density by the excess of a squared correction over what the filter expected."""
     if not belief.adaptive or belief.parked:
         return
+    has_gyro = alive(belief, belief.gyro_until)
     change = excess / max(PROCESS_MEMORY, 10.0 * channel.period)
     low, high = PROCESS_RANGE
+    if channel.leads != ACCELERATION and not (channel.leads == RATE and has_gyro):
+        low = 0.3  # wheels are too coarse to vouch for a smooth ride
     if channel.leads == RATE:
         usual = belief.usual_rate_noise
         belief.rate_noise[axis] = clip(belief.rate_noise[axis] + change, low * usual, high * usual)
     else:
         usual = belief.usual_jerk_noise
-        if channel.leads != ACCELERATION:
-            low = 0.1  # only an accelerometer can vouch for a smooth ride
         belief.jerk_noise[axis] = clip(belief.jerk_noise[axis] + change, low * usual, high * usual)

@@ -25,7 +25,16 @@ from kf_fusion.fusion.algebra import (
 from kf_fusion.fusion.alignment import UNKNOWN_YAW_VARIANCE, course_angle
 from kf_fusion.fusion.records import NEVER, SECOND, UNMEASURED
 from kf_fusion.fusion.regimes import TILT_SIGMA
-from kf_fusion.fusion.state import COURSE, POSITION, RATE, VELOCITY, YAW, attitude, up
+from kf_fusion.fusion.state import (
+    COURSE,
+    POSITION,
+    RATE,
+    VELOCITY,
+    YAW,
+    attitude,
+    has_wheel_scale,
+    up,
+)
 from kf_fusion.kalman.arrays import Array, Record, copy_matrix
 from kf_fusion.kalman.blocks import add_state, forget
 from kf_fusion.kalman.compiled import kernel
@@ -64,6 +73,10 @@ def follow_reckoning(odom: Record, belief: Record, x: Array, P: Array) -> None:
     add_state(spread, POSITION + 1, travel[0], YAW)
     for axis in range(3):
         spread[axis, axis] += P[VELOCITY + axis, VELOCITY + axis] * TWIST_CORRELATION * dt
+    if has_wheel_scale(belief):  # this error never averages out
+        stretch = P[belief.scale_slot, belief.scale_slot]
+        for axis in range(2):
+            spread[axis, axis] += 2.0 * stretch * abs(position[axis] * travel[axis])
     spread[YAW, YAW] += P[RATE + 2, RATE + 2] * TWIST_CORRELATION * dt
 
 
@@ -97,6 +110,8 @@ def write_estimate(out: Record, odom: Record, belief: Record, x: Array, P: Array
         out.pose_covariance[axis, axis] += 0.0 if belief.anchored else UNMEASURED
     if not belief.oriented:
         forget(out.pose_covariance, YAW, UNKNOWN_YAW_VARIANCE)
+    if has_wheel_scale(belief):
+        out.twist_covariance[0, 0] += x[VELOCITY] ** 2 * P[belief.scale_slot, belief.scale_slot]
     if belief.course_is_velocity:
         out.twist_covariance[0, 0] += P[COURSE, COURSE]
     for tilt in range(3, 5):

@@ -17,9 +17,10 @@ from kf_fusion.fusion.output import follow_reckoning, level_reckoning, write_est
 from kf_fusion.fusion.records import NEVER, Noise, Verdict
 from kf_fusion.fusion.sensors.constraint import INTERVAL
 from kf_fusion.fusion.step import begin_outcome, fuse
-from kf_fusion.kalman.arrays import Array, Records
-from kf_fusion.kalman.compiled import entry_point
+from kf_fusion.kalman.arrays import Array, Record, Records
+from kf_fusion.kalman.compiled import entry_point, kernel
 
+FOREVER = -NEVER
 LONGEST_BACKLOG = CAPACITY // 4  # measurements that may wait for a tick
 
 
@@ -46,64 +47,74 @@ def run(
 
     Fusing waits for the tick, so that however many arrive late, there is one rewind.
     """
-    cursor, scratch, history = work.cursor[0], work.scratch[0], work.history
-    belief, x, P = store.beliefs[PRESENT], store.states[PRESENT], store.covariances[PRESENT]
-    channels = store.channels[PRESENT]
-    constraint = len(channels) - 1
+    cursor = work.cursor[0]
     taken, tick, written, reported = 0, 0, 0, 0
     while taken < len(measurements) or tick < len(ticks):
-        now = ticks[tick] if tick < len(ticks) else -NEVER
-        is_tick = tick < len(ticks)
-        while taken < len(measurements) and measurements[taken].arrival <= now:
+        now = ticks[tick] if tick < len(ticks) else FOREVER
+        if taken < len(measurements) and measurements[taken].arrival <= now:
             m = measurements[taken]
-            verdict = m.verdict or insert(cursor, history, measurements, taken).value
+            verdict = m.verdict or insert(cursor, work.history, measurements, taken).value
             if verdict != Verdict.FUSED.value:
                 begin_outcome(outcomes[reported], m)
                 outcomes[reported].verdict = verdict
                 reported += 1
             taken += 1
-            if cursor.stored - cursor.fused > LONGEST_BACKLOG:
-                now, is_tick = -NEVER, False
-                break
-        if not is_tick and cursor.stored - cursor.fused <= LONGEST_BACKLOG:
-            break
-
-        if cursor.stale_from < cursor.fused:
-            cursor.fused = cursor.stale_from - cursor.stale_from % SPACING
-            copy_place(store, PRESENT, checkpoint_before(cursor.fused))
-        while cursor.fused < cursor.stored and history[cursor.fused % CAPACITY].stamp <= now:
-            if cursor.fused % SPACING == 0:
-                copy_place(store, checkpoint_before(cursor.fused), PRESENT)
-            m = history[cursor.fused % CAPACITY]
-            if belief.stamp == NEVER:
-                belief.stamp = channels[constraint].last_seen = m.stamp
-            # The constraint goes in once all measurements of the stamp before have.
-            is_due = belief.stamp - channels[constraint].last_seen >= INTERVAL
-            for is_constraint in range(int(is_due and m.stamp > belief.stamp), -1, -1):
-                scratch.m = m
-                if is_constraint:
-                    scratch.m.stamp, scratch.m.channel = belief.stamp, constraint
-                    scratch.m.noise = Noise.STATED.value
-                    level_reckoning(belief, x)
-                else:
-                    predict(belief, x, P, m.stamp, scratch.blocks)
-                fuse(belief, x, P, channels[scratch.m.channel], scratch, work.cross)
-                if not m.reported:
-                    outcomes[reported] = scratch.outcome
-                    reported += 1
-            m.reported = True
-            cursor.fused += 1
-        cursor.stale_from = cursor.fused
-
-        if is_tick:
+            if cursor.stored - cursor.fused <= LONGEST_BACKLOG:
+                continue
+            now = FOREVER
+        reported = catch_up(store, work, now, outcomes, reported)
+        if now != FOREVER:
+            written += forecast(store, work, now, estimates[written])
             tick += 1
-            if belief.stamp != NEVER and now > work.odom[0].stamp:
-                copy_place(store, FORECAST, PRESENT)
-                ahead, x_ahead = store.beliefs[FORECAST], store.states[FORECAST]
-                P_ahead = store.covariances[FORECAST]
-                predict(ahead, x_ahead, P_ahead, now, scratch.blocks)
-                ahead.stamp = now
-                follow_reckoning(work.odom[0], ahead, x_ahead, P_ahead)
-                write_estimate(estimates[written], work.odom[0], ahead, x_ahead, P_ahead)
-                written += 1
     return written, reported
+
+
+@kernel
+def catch_up(store: Store, work: Workspace, now: int, outcomes: Records, reported: int) -> int:
+    """Rewind if need be, and fuse all that is stamped up to now. Return the count of outcomes."""
+    cursor, scratch, history = work.cursor[0], work.scratch[0], work.history
+    belief, x, P = store.beliefs[PRESENT], store.states[PRESENT], store.covariances[PRESENT]
+    channels = store.channels[PRESENT]
+    constraint = len(channels) - 1
+    if cursor.stale_from < cursor.fused:
+        cursor.fused = cursor.stale_from - cursor.stale_from % SPACING
+        copy_place(store, PRESENT, checkpoint_before(cursor.fused))
+    while cursor.fused < cursor.stored and history[cursor.fused % CAPACITY].stamp <= now:
+        if cursor.fused % SPACING == 0:
+            copy_place(store, checkpoint_before(cursor.fused), PRESENT)
+        m = history[cursor.fused % CAPACITY]
+        if belief.stamp == NEVER:
+            belief.stamp = channels[constraint].last_seen = m.stamp
+        # The constraint goes in once all measurements of the stamp before have.
+        is_due = belief.stamp - channels[constraint].last_seen >= INTERVAL
+        for is_constraint in range(int(is_due and m.stamp > belief.stamp), -1, -1):
+            scratch.m = m
+            if is_constraint:
+                scratch.m.stamp, scratch.m.channel = belief.stamp, constraint
+                scratch.m.noise = Noise.STATED.value
+                level_reckoning(belief, x)
+            else:
+                predict(belief, x, P, m.stamp, scratch.blocks)
+            fuse(belief, x, P, channels[scratch.m.channel], scratch, work.cross)
+            if not m.reported:
+                outcomes[reported] = scratch.outcome
+                reported += 1
+        m.reported = True
+        cursor.fused += 1
+    cursor.stale_from = cursor.fused
+    return reported
+
+
+@kernel
+def forecast(store: Store, work: Workspace, now: int, estimate: Record) -> bool:
+    """Predict a copy of the belief to now. Return whether there is an estimate to publish."""
+    odom = work.odom[0]
+    if store.beliefs[PRESENT].stamp == NEVER or now <= odom.stamp:
+        return False
+    copy_place(store, FORECAST, PRESENT)
+    belief, x, P = store.beliefs[FORECAST], store.states[FORECAST], store.covariances[FORECAST]
+    predict(belief, x, P, now, work.scratch[0].blocks)
+    belief.stamp = now
+    follow_reckoning(odom, belief, x, P)
+    write_estimate(estimate, odom, belief, x, P)
+    return True

@@ -20,10 +20,12 @@ from kf_fusion.fusion.algebra import (
     put_quaternion,
     put_vector,
     quaternion,
+    scale,
+    transpose,
     vector,
 )
 from kf_fusion.fusion.records import SECOND
-from kf_fusion.kalman.arrays import Array, Record, Vec3
+from kf_fusion.kalman.arrays import Array, Mat3, Record, Vec3
 from kf_fusion.kalman.compiled import kernel
 
 POSITION = 0  # m, map frame
@@ -44,6 +46,7 @@ BELIEF = np.dtype(
         ("stamp", "i8"),
         ("anchored", "?"),  # the position in the map is known
         ("oriented", "?"),  # the heading in the map is known
+        ("oriented_by_motion", "?"),  # rather than told by a sensor or the user
         ("aligning", "?"),
         ("course_is_velocity", "?"),
         ("flat", "?"),  # nothing measures tilt, so the ground is taken as level
@@ -59,8 +62,11 @@ BELIEF = np.dtype(
         ("sliding_until", "i8"),  # sideways motion was measured
         ("moving_until", "i8"),  # a sensor felt motion, so the robot is not parked
         ("cruise", "f8"),  # m/s, the forward speed when it was last observed
+        ("scale_slot", "i8"),  # the state of the first speed sensor's scale error, or NO_BLOCK
+        ("wheel_factor", "f8"),  # one plus that error, as VELOCITY has it so far
         ("rate_noise", "f8", 3),  # rad²/s³, as adapted
         ("jerk_noise", "f8", 3),  # m²/s⁵, as adapted
+        ("velocity_noise", "f8"),  # m²/s³: how far the wheels show the accelerometer to be off
         ("reckoned_position", "f8", 3),  # the integral of the twist, which `odom` follows
         ("reckoned_attitude", "f8", 4),
         # Settings. Noise is a density: variance per second, or per metre for slip.
@@ -101,7 +107,7 @@ CHANNEL = np.dtype(
         ("last_value", "f8", 4),
         ("last_step", "f8", 3),
         ("scatter", "f8", 3),  # white variance seen in the data
-        ("memory", "f8", 18),  # the model's own; its module names the entries
+        ("memory", "f8", 25),  # the model's own; its module names the entries
     ],
     align=True,
 )
@@ -139,6 +145,33 @@ def up(x: Array) -> Vec3:
     east = clip(x[POSITION] / EARTH_RADIUS, -0.5, 0.5)
     north = clip(x[POSITION + 1] / EARTH_RADIUS, -0.5, 0.5)
     return east, north, math.sqrt(1.0 - east * east - north * north)
+
+
+@kernel
+def has_wheel_scale(belief: Record) -> bool:
+    """Whether VELOCITY comes from a speed sensor, and so shares that sensor's scale error."""
+    return belief.scale_slot != NO_BLOCK and belief.stamp <= belief.speed_until
+
+
+@kernel
+def ground_factor(belief: Record, x: Array) -> float:
+    """True velocity over VELOCITY. It is 1 at the mean, and carries the scale's uncertainty."""
+    return belief.wheel_factor / (1.0 + x[belief.scale_slot]) if has_wheel_scale(belief) else 1.0
+
+
+@kernel
+def ground_slope(belief: Record, x: Array, v: Vec3) -> Mat3:
+    """The derivative by the scale state of a vector that ground_factor has multiplied."""
+    return transpose((scale(v, -1.0 / (1.0 + x[belief.scale_slot])), ZERO, ZERO))
+
+
+@kernel
+def adopt_wheel_scale(belief: Record, x: Array) -> None:
+    """Pass a correction of the scale on to the velocity."""
+    if belief.scale_slot != NO_BLOCK:
+        x[belief.scale_slot] = clip(x[belief.scale_slot], -0.5, 1.0)
+        put_vector(x, VELOCITY, scale(vector(x, VELOCITY), ground_factor(belief, x)))
+        belief.wheel_factor = 1.0 + x[belief.scale_slot]
 
 
 @kernel

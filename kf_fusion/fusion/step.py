@@ -12,7 +12,14 @@ from kf_fusion.fusion.algebra import vector
 from kf_fusion.fusion.noise import adapt_process_noise, is_measured
 from kf_fusion.fusion.records import MEASUREMENT, NEVER, OUTCOME, Verdict
 from kf_fusion.fusion.sensors import MODELS
-from kf_fusion.fusion.state import ACCELERATION, NO_BLOCK, RATE, VELOCITY, absorb_attitude
+from kf_fusion.fusion.state import (
+    ACCELERATION,
+    NO_BLOCK,
+    RATE,
+    VELOCITY,
+    absorb_attitude,
+    adopt_wheel_scale,
+)
 from kf_fusion.kalman.arrays import Array, Record
 from kf_fusion.kalman.blocks import BLOCKS, project
 from kf_fusion.kalman.compiled import kernel
@@ -140,6 +147,7 @@ def update(
     whiten_rows(cross, scratch.root)
     correct(x, P, cross, scratch.whitened)
     absorb_attitude(x)
+    adopt_wheel_scale(belief, x)
 
     if VELOCITY <= channel.leads <= ACCELERATION:
         driven = RATE if channel.leads == RATE else ACCELERATION

@@ -5,7 +5,7 @@ import numpy as np
 from kf_fusion.kalman.arrays import Array, Mat3, Record, add_three_rows, fill
 from kf_fusion.kalman.compiled import kernel
 
-MOST_BLOCKS = 8
+MOST_BLOCKS = 10
 BLOCKS = np.dtype(
     [
         ("used", "i8"),

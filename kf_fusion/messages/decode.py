@@ -53,7 +53,9 @@ SOURCE = np.dtype(
         ("is_ned", "?"),
         ("twist_in_world", "?"),  # so the message's own orientation must turn it
         ("uses_steps", "?"),  # its twist comes from successive poses
-        ("twist_at", "i8"),  # a twist that ends `uses_steps` once it is filled in, or ABSENT
+        ("twist_at", "i8"),  # of a twist beside the pose, which is used if filled in; or ABSENT
+        ("has_twist", "?"),  # it has been other than zero
+        ("has_moved", "?"),  # the pose has changed
         ("names_frame", "?"),
         ("frame_key", "i8"),  # of the frame that its mount is for
         ("other_frame_in", "i8"),  # a message of the last batch in another frame, or ABSENT
@@ -150,12 +152,16 @@ def derive_twist(source: Record, body: Array, stamp: int) -> tuple[int, bool]:
     """Bring a twist into the sensor's frame, or make one. Return its stamp and if there is one."""
     before, source.last_stamp = source.last_stamp, stamp
     if source.twist_at != ABSENT:
+        is_stated = body[source.twist_at + 6] > 0.0  # so a twist of zero may mean standstill
         for i in range(source.twist_at, source.twist_at + 6):
-            source.uses_steps &= not abs(body[i]) > 0.0
+            source.has_twist |= abs(body[i]) > 0.0
+        for i in range(6):
+            source.has_moved |= before != NEVER and body[i] != source.last_pose[i]
+        source.uses_steps = not source.has_twist and (source.has_moved or not is_stated)
         if source.twist_in_world:
             to_sensor = rotation(inverse(quaternion(body, 3)))
             put_vector(body, source.twist_at, apply(to_sensor, vector(body, source.twist_at)))
-    if not source.uses_steps:
+    elif not source.uses_steps:
         return stamp, True
 
     position = vector(body, 0)
@@ -163,6 +169,8 @@ def derive_twist(source: Record, body: Array, stamp: int) -> tuple[int, bool]:
     last_position, last_attitude = vector(source.last_pose, 0), quaternion(source.last_pose, 3)
     put_vector(source.last_pose, 0, position)
     put_quaternion(source.last_pose, 3, attitude)
+    if not source.uses_steps:
+        return stamp, True
     if before == NEVER or not 0 < stamp - before <= LONGEST_STEP:
         body[STEP_AT:] = 0.0
         return stamp, False

@@ -92,7 +92,9 @@ class Health:
         if not self._waiting:
             return
         # Joined as bytes, which is many times faster than joining structured arrays.
-        outcomes = np.frombuffer(b"".join(self._waiting), self._waiting[0].dtype)
+        outcomes = np.frombuffer(
+            b"".join(part.data for part in self._waiting), self._waiting[0].dtype
+        )
         self._waiting = []
         channel, verdict, count = outcomes["channel"], outcomes["verdict"], len(self.channels)
         delay = (outcomes["arrival"] - outcomes["stamp"]) / SECOND
@@ -117,7 +119,8 @@ class Health:
         heard = int(tally["verdicts"][busiest].sum())
         period = self.pipeline.estimator.channels["period"][busiest]
         silence = now - int(self._last_heard[own].max())
-        is_silent = silence > max(LEAST_SILENCE, 3 * period * SECOND)
+        slowest = max(period, 1 / self.pipeline.config.frequency)  # outcomes come with the ticks
+        is_silent = silence > max(LEAST_SILENCE, 3 * slowest * SECOND)
 
         problems = list(self._mount_problems(name))
         if is_silent and self._last_heard[busiest] != NEVER:
@@ -148,6 +151,8 @@ class Health:
 
     def _mount_problems(self, name: str) -> list[Problem]:
         pipeline = self.pipeline
+        if name in pipeline.decoder.other_frames:
+            return [Problem("other_frame", pipeline.frame_problem(name))]
         if name not in pipeline.mounts or pipeline.mounts[name] is not None:
             return []
         base = pipeline.config.base_frame
@@ -165,8 +170,8 @@ class Health:
         field = fields[channel.part.field].name if channel.part.field in fields else "pose"
         offset = tally["offset"]
         clock = (
-            f"stamps are {abs(offset):.3f} s {'behind' if offset > 0 else 'ahead of'} the clock, so "
-            f"its data are dropped; check use_sim_time, synchronise the clocks, or set {key}."
+            f"stamps are {abs(offset):.3f} s {'behind' if offset > 0 else 'ahead of'} the clock, "
+            f"so its data are dropped; check use_sim_time, synchronise the clocks, or set {key}."
             f"time_offset: {offset:.3f} or {key}.stamp: receive"
         )
         texts = {
@@ -176,10 +181,13 @@ class Health:
             Verdict.TOO_OLD: clock,
             Verdict.IN_FUTURE: clock,
             Verdict.DUPLICATE: "stamps repeat, and each is fused once; look for a second publisher",
-            Verdict.RESET: f"{part} disagreed with the estimate for long, so the estimate was reset",
+            Verdict.RESET: f"{part} disagreed for long, so the estimate was reset to it",
             Verdict.STOPPED: f"{part} is left out while the other sensors contradict it; check "
             "for slip, and the sign and units",
         }
+        if counts[Verdict.TOO_OLD] + counts[Verdict.IN_FUTURE] < MANY_REJECTED * counts.sum():
+            stray = "a few messages came too late or with a wrong stamp, and were dropped"
+            texts |= dict.fromkeys((Verdict.TOO_OLD, Verdict.IN_FUTURE), stray)
         problems = [Problem(v.name.lower(), text) for v, text in texts.items() if counts[v]]
         if counts[Verdict.IMPLAUSIBLE]:
             problems.append(self._implausible(index))

@@ -42,7 +42,6 @@ def replay(bag_path: Path, output: Path, config: Config | None, datum: Datum | N
     # The span is counted in rows, since the clock may have looped or leapt.
     end = int(last["stamp"])
     lines = describe(health.summary(end - round(rows * SECOND / config.frequency), end))
-    lines += [f"WARNING: {pipeline.frame_problem(name)}" for name in pipeline.decoder.other_frames]
     if restarts:
         lines.append(f"restarts after the clock jumped back: {restarts}")
     lines.append(f"base frame: {config.base_frame}")

@@ -28,8 +28,10 @@ def prepare(belief: Record, x: Array, P: Array, channel: Record, m: Record) -> V
         return Verdict.UNUSED
     speed, turn = abs(x[VELOCITY]), abs(x[RATE + 2])
     fill(m.covariance, 0.0)
-    if channel.overdue:
-        belief.sliding_until = after(belief, SUSPENSION)
+    if channel.overdue:  # only fixes can vouch for a slide; else the accelerometer is to blame
+        P[VELOCITY + 1, VELOCITY + 1] += x[VELOCITY + 1] ** 2
+        if belief.oriented and alive(belief, belief.position_until):
+            belief.sliding_until = after(belief, SUSPENSION)
 
     if belief.course_is_velocity:
         ground_speed = math.hypot(x[COURSE], x[COURSE + 1])

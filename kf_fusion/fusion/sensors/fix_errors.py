@@ -7,10 +7,10 @@ by what the fixes show, and either may grow beyond it.
 
 import math
 
-from kf_fusion.fusion.algebra import ZERO, clip, put_vector, scale, subtract, vector
+from kf_fusion.fusion.algebra import ZERO, clip, cross, norm, put_vector, scale, subtract, vector
 from kf_fusion.fusion.noise import MOST_SCATTER, OUTLIER, is_measured, learn_scatter
 from kf_fusion.fusion.records import UNMEASURED
-from kf_fusion.fusion.state import COURSE, VELOCITY, YAW
+from kf_fusion.fusion.state import COURSE, RATE, VELOCITY, YAW, alive
 from kf_fusion.kalman.arrays import Array, Record, Vec3
 from kf_fusion.kalman.blocks import scale_state
 from kf_fusion.kalman.compiled import kernel
@@ -19,11 +19,14 @@ LEAST_WHITE = 0.04  # shares of the stated variance that each part keeps
 LEAST_SLOW = 0.1
 FIRST_FIXES = 10.0  # until about this many are in, both parts are taken at the stated variance
 SUDDEN = 2.0  # a variance that changes by this factor is another kind of fix, not jitter
+RECOVERED = 100.0  # and so is a slow variance that the data show to have fallen this far
 
 # Wander is how far the fixes drift from dead reckoning within a few seconds. Errors that we can
 # see over seconds go with larger ones over minutes, which we cannot.
 WANDER_TIME = 3.0  # s
 WANDER_MEMORY = 12.0  # s over which its variance is averaged
+CALM_SHARE = 0.03  # of that variance: a rough spell is over, and is forgotten
+CALM_MEMORY = 2.0  # in this many s
 SLOW_PER_WANDER = 6.0
 WANDER_AS_WHITE = 2.0  # s: the quick part of wander counts as white noise that lasts this long
 EXCUSED_SIGMAS = 1.5  # of heading error, and
@@ -53,6 +56,11 @@ def white_scatter(channel: Record) -> float:
 
 
 @kernel
+def least_white(channel: Record, stated: float) -> float:
+    return stated * max(LEAST_WHITE, FIRST_FIXES / (FIRST_FIXES + channel.seen))
+
+
+@kernel
 def watch_errors(
     belief: Record, x: Array, P: Array, channel: Record, m: Record, miss: Vec3
 ) -> None:
@@ -77,14 +85,20 @@ def watch_errors(
         if is_measured(m, axis):
             usual = max(stated, 2.0 * channel.scatter[axis], memory[WANDER_VARIANCE])
             learn_scatter(channel, axis, steps[axis], stated)
-            most = math.sqrt(OUTLIER * usual)
-            memory[WANDER + axis] = kept * memory[WANDER + axis] + clip(steps[axis], -most, most)
+            is_jump = steps[axis] ** 2 > OUTLIER * usual  # a matter for the admission policy
+            memory[WANDER + axis] = kept * memory[WANDER + axis] + (0.0 if is_jump else steps[axis])
             squared, count = squared + memory[WANDER + axis] ** 2, count + 1
+    pace = abs(pace) + norm(cross(vector(x, RATE), vector(channel.lever, 0)))
     reach = pace * max(WANDER_TIME, channel.gap)
     excused = reach**2 * (EXCUSED_SIGMAS**2 * (P[YAW, YAW] + P[COURSE, COURSE]) + EXCUSED_SHARE**2)
-    sample = squared / count - excused - 1.2 * white_scatter(channel)
-    weight = clip(channel.gap / WANDER_MEMORY, 1.0 / channel.seen, 1.0)
+    # White noise shows in the sum too, and the first fix's stays in it for a while.
+    white = max(white_scatter(channel), least_white(channel, stated))
+    sample = squared / count - excused - white * (2.0 + 4.0 * kept ** (2.0 * channel.seen))
+    if not alive(belief, belief.speed_until):  # dead reckoning is no judge without a speed
+        sample = 0.0
     mean = memory[WANDER_VARIANCE]
+    span = CALM_MEMORY if squared / count < CALM_SHARE * mean else WANDER_MEMORY
+    weight = clip(channel.gap / span, 1.0 / channel.seen, 1.0)
     memory[WANDER_VARIANCE] = max(mean + (max(sample, -mean - stated) - mean) * weight, 0.0)
 
 
@@ -94,8 +108,7 @@ def split_variance(belief: Record, channel: Record, stated: float) -> tuple[floa
     if not belief.adaptive:
         return 0.5 * stated, stated
     scatter, wander = white_scatter(channel), channel.memory[WANDER_VARIANCE]
-    least = stated * max(LEAST_WHITE, FIRST_FIXES / (FIRST_FIXES + channel.seen))
-    white = max(scatter, least) + wander * WANDER_AS_WHITE / channel.period
+    white = max(scatter, least_white(channel, stated)) + wander * WANDER_AS_WHITE / channel.period
     slow = max(SLOW_PER_WANDER * wander, stated - scatter, LEAST_SLOW * stated)
     most = min(MOST_SCATTER * stated, 0.1 * UNMEASURED)
     return min(white, most), min(slow, most)
@@ -107,7 +120,8 @@ def let_error_drift(x: Array, P: Array, channel: Record, m: Record, slow: float)
     memory, stated = channel.memory, mean_variance(m)
     kept = math.exp(-channel.gap / channel.correlation_time)
     before, added = memory[SLOW_VARIANCE], slow * (1.0 - kept * kept)
-    if stated * SUDDEN < memory[STATED_VARIANCE] and slow < before:  # most of the error is gone
+    told = stated * SUDDEN < memory[STATED_VARIANCE]
+    if slow * (1.0 if told else RECOVERED) < before:  # most of the error is gone
         kept *= slow / before
         added, before = slow - kept * kept * before, slow
     elif slow > SUDDEN * before:  # a new error has joined the old

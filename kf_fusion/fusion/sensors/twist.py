@@ -8,6 +8,7 @@ from kf_fusion.fusion.algebra import (
     product,
     rotation,
     scale,
+    scale_matrix,
     skew,
     subtract,
     vector,
@@ -24,7 +25,17 @@ from kf_fusion.fusion.records import Verdict
 from kf_fusion.fusion.regimes import wake
 from kf_fusion.fusion.sensors import odometry
 from kf_fusion.fusion.sensors.base import Model, Part, SensorType, put_slope, was_used
-from kf_fusion.fusion.state import ATTITUDE, COURSE, RATE, VELOCITY, attitude, next_due
+from kf_fusion.fusion.state import (
+    ATTITUDE,
+    COURSE,
+    RATE,
+    VELOCITY,
+    attitude,
+    ground_factor,
+    ground_slope,
+    has_wheel_scale,
+    next_due,
+)
 from kf_fusion.kalman.arrays import Array, Record, Vec3
 from kf_fusion.kalman.compiled import kernel
 
@@ -52,6 +63,7 @@ def prepare(belief: Record, x: Array, P: Array, channel: Record, m: Record) -> V
 @kernel
 def velocity_before_course(belief: Record, x: Array, channel: Record) -> Vec3:
     at_sensor = add(vector(x, VELOCITY), cross(vector(x, RATE), vector(channel.lever, 0)))
+    at_sensor = scale(at_sensor, ground_factor(belief, x))
     return apply(rotation(attitude(x)), (1.0, 0.0, 0.0) if belief.course_is_velocity else at_sensor)
 
 
@@ -69,9 +81,11 @@ def jacobian(belief: Record, x: Array, channel: Record, H: Record) -> None:
     if belief.aligning:
         put_slope(H, COURSE, course_slope(velocity))
     if not belief.course_is_velocity:
-        to_map = product(course, rotation(attitude(x)))
+        to_map = scale_matrix(product(course, rotation(attitude(x))), ground_factor(belief, x))
         put_slope(H, VELOCITY, to_map)
         put_slope(H, RATE, product(to_map, skew(scale(vector(channel.lever, 0), -1.0))))
+        if has_wheel_scale(belief):
+            put_slope(H, belief.scale_slot, ground_slope(belief, x, apply(course, velocity)))
 
 
 @kernel
