@@ -59,6 +59,7 @@ BELIEF = np.dtype(
         ("tilt_until", "i8"),
         ("speed_until", "i8"),
         ("position_until", "i8"),
+        ("overturned_until", "i8"),  # gravity points the wrong way
         ("sliding_until", "i8"),  # sideways motion was measured
         ("moving_until", "i8"),  # a sensor felt motion, so the robot is not parked
         ("cruise", "f8"),  # m/s, the forward speed when it was last observed

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from offline.bags import CONFIG, IMU, SENSORS, rows_of, short_drive, write
+from recordings import SHARED, needs_recordings
 
 from kf_fusion import cli
 from kf_fusion.fusion.records import SECOND
@@ -11,7 +12,7 @@ from kf_fusion.offline import recording
 from kf_fusion.sim.sensors import Gps, Wheels
 
 ROOT = Path(__file__).parents[2]
-RECORDINGS = ROOT.parent / "shared" / "bags"
+RECORDINGS = SHARED / "bags"
 
 
 def in_namespace(namespace, rows):
@@ -144,7 +145,7 @@ def test_simulate_is_seeded_and_its_bag_replays(tmp_path, replay):
     assert np.hypot(last["x"] - truth[1], last["y"] - truth[2]) < 1.0
 
 
-@pytest.mark.skipif(not RECORDINGS.is_dir(), reason="the recordings in ../shared/bags are absent")
+@needs_recordings
 class TestRecordings:
     def test_an_imu_without_a_transform_is_named_with_the_remedy(self, replay):
         summary = replay(RECORDINGS / "rl_test1_husky").summary

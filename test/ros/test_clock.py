@@ -1,5 +1,6 @@
 """What /clock does to a node: start late, loop, pause, tick slowly, jump ahead."""
 
+import re
 import signal
 import time
 
@@ -71,6 +72,7 @@ def test_a_pause_leaves_no_trace(rig):
     published = len(rig.output)
     rig.diagnostics.raw.clear()
     rig.wait_for_problem("paused")
+    rig.player.wait(30.0)
     assert len(rig.output) == published
     rig.player.play_in_step(messages[1200:], rig.output)
     assert positions(rig.output)[-1] == pytest.approx(unbroken, abs=1e-3)
@@ -108,3 +110,29 @@ def test_a_clock_that_jumps_a_year_ahead_is_followed(rig):
     rig.play(later)
     assert np.isfinite(positions(rig.output)).all()
     assert final_error(rig.output, later) < 3.0
+
+
+@pytest.mark.parametrize("fault", ["ahead", "zero"])
+def test_a_sensor_s_wrong_clock_is_named_and_harms_no_other(rig, fault):
+    drive = simulate(duration=15.0)
+    imu = drive.streams["/imu/data"]
+    imu.stamps[:] = imu.stamps + 3 * SECOND if fault == "ahead" else 0
+    rig.play(simulate(duration=1.0))
+    rig.play(drive)
+    text = rig.wait_for_problem("in_future" if fault == "ahead" else "too_old", "imu")
+    assert "sensors.imu.stamp: receive" in text
+    offset = float(re.search(r"time_offset: (\S+)", text)[1])
+    assert -3.05 < offset < -2.95 if fault == "ahead" else offset > drive.epoch / SECOND
+    assert final_error(rig.output, drive) < 2.0
+
+
+def test_receive_time_stands_in_for_zero_stamps():
+    drive = simulate(duration=15.0)
+    drive.streams["/wheel/odom"].stamps[:] = 0
+    with running(arguments(SIM_TIME, TRUE_DATUM, "sensors.wheels.stamp:=receive")) as rig:
+        rig.play(drive)
+        assert rig.output[-1].twist.twist.linear.x == pytest.approx(
+            drive.truth(rig.output.stamp(-1)).velocity[0, 0], abs=0.05
+        )
+        rig.player.wait_for(lambda: "fused" in rig.values("wheels").get("velocity", ""))
+        assert "too_old" not in rig.values("wheels")

@@ -7,8 +7,8 @@ import sys
 import numpy as np
 import pytest
 import yaml
+from recordings import SHARED, needs_recordings
 from ros.rig import (
-    CHECKOUT,
     DEFAULT_CONFIG,
     SIM_TIME,
     SIMULATED_INPUTS,
@@ -21,11 +21,11 @@ from rosbags.highlevel import AnyReader
 
 from kf_fusion.ros.player import SECOND, with_clock
 
-DRIVE = CHECKOUT.parent / "shared" / "drives" / "comma2k19_ublox"
+DRIVE = SHARED / "drives" / "comma2k19_ublox"
 AT_RECORDED_PACE = bool(os.environ.get("KF_FUSION_RECORDED_PACE"))  # takes the drive's minute
 COMMAND = [sys.executable, "-c", "from kf_fusion.cli import main; raise SystemExit(main())"]
 
-pytestmark = pytest.mark.skipif(not DRIVE.exists(), reason=f"there is no recording at {DRIVE}")
+pytestmark = needs_recordings
 
 
 def rms_distance(times, path, reference):

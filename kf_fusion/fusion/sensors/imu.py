@@ -29,6 +29,7 @@ from kf_fusion.fusion.state import (
     ATTITUDE,
     RATE,
     after,
+    alive,
     attitude,
     next_due,
     up,
@@ -43,6 +44,7 @@ FULL_SCALE = 35.0  # rad/s, of a MEMS gyro
 START_ACCELERATION = 1.0  # m/s², as a standard deviation
 ACCEL_BIAS_SIGMA = 0.15  # m/s²
 STEEPEST = math.cos(math.radians(50.0))  # a ground robot does not start on a steeper slope
+OVERTURNED = math.cos(math.radians(75.0))  # nor drive on one steeper than this
 SLOWEST_TURN = 0.003  # rad/s: a parked robot that seems to turn faster for a second is turning
 
 # Entries of channel.memory.
@@ -53,12 +55,14 @@ MEAN_FORCE = 3  # accelerometer: three entries, base frame
 
 @kernel
 def prepare_gyro(belief: Record, x: Array, P: Array, channel: Record, m: Record) -> Verdict:
+    if alive(belief, belief.overturned_until):
+        return Verdict.UNUSED
     drop_placeholders(channel, m, 2)
     raise_to_scatter(belief, channel, m)
     from_base = to_sensor(channel)
     for axis in range(3):
         bias = channel.slot + axis
-        if channel.seen == 1:  # whatever it reads at first may be a turn, or may be its bias
+        if P[bias, bias] == 0.0:  # whatever it reads at first may be a turn, or may be its bias
             low, high = GYRO_BIAS_SIGMA
             P[bias, bias] = clip(abs(m.value[axis]), low, high) ** 2
         P[bias, bias] += belief.gyro_bias_noise * min(channel.gap, 100.0)
@@ -134,7 +138,11 @@ def prepare_accel(belief: Record, x: Array, P: Array, channel: Record, m: Record
     put_vector(channel.memory, MEAN_FORCE, mean)
     size = norm(mean)
     starting = belief.flat or channel.overdue
-    if not 0.6 * GRAVITY < size < 1.6 * GRAVITY or (starting and mean[2] < STEEPEST * size):
+    if size > 0.6 * GRAVITY and mean[2] < (STEEPEST if starting else OVERTURNED) * size:
+        if not belief.inertial:  # the mount may be wrong, and then so are the gyro's axes
+            belief.overturned_until = next_due(belief, channel)
+        return Verdict.IMPLAUSIBLE
+    if not 0.6 * GRAVITY < size < 1.6 * GRAVITY:
         return Verdict.IMPLAUSIBLE
 
     raise_to_scatter(belief, channel, m)

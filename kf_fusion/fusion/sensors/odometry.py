@@ -29,7 +29,7 @@ from kf_fusion.fusion.noise import (
     is_measured,
     raise_to_scatter,
 )
-from kf_fusion.fusion.records import Verdict
+from kf_fusion.fusion.records import NEVER, Verdict
 from kf_fusion.fusion.regimes import park, wake
 from kf_fusion.fusion.sensors.base import Model, Part, SensorType, put_slope, to_sensor, was_used
 from kf_fusion.fusion.sensors.imu import FULL_SCALE, RATE_AXES, note_rates
@@ -86,6 +86,7 @@ IS_SIGNED = 10
 MAY_REVERSE_UNTIL = 11  # stamp
 LASTING = 12
 MISMATCH = 13
+DISPUTED = 14  # m/s: the residual while the wheels are being rejected, else 0
 
 
 @kernel
@@ -168,6 +169,8 @@ def prepare_velocity(belief: Record, x: Array, P: Array, channel: Record, m: Rec
     channel.memory[LEARNS_SCALE] = not is_first and abs(x[VELOCITY]) > CLEAR_SPEED
     if not belief.inertial:
         channel.leads = VELOCITY
+    is_out = channel.rejected_since != NEVER
+    channel.memory[DISPUTED] = velocity_residual(belief, x, channel, m)[0] if is_out else 0.0
 
     # Fixes that agree with the present velocity outvote the wheels; else the wheels know best.
     supported = belief.oriented and alive(belief, belief.position_until)
@@ -212,6 +215,8 @@ def learn_velocity(belief: Record, x: Array, P: Array, channel: Record, m: Recor
         belief.speed_until = max(belief.speed_until, next_due(belief, channel))
         if belief.adaptive and belief.inertial:
             residual = velocity_residual(belief, x, channel, m)[0]
+            # If a dispute ends with the estimate giving way, the accelerometer missed that motion.
+            channel.memory[MISMATCH] += channel.memory[DISPUTED] ** 2 / MISMATCH_GAIN
             mismatch = track_mismatch(channel, residual, MISMATCH_MEMORY)  # slowly: it may be slip
             belief.velocity_noise = MISMATCH_GAIN * mismatch
         still = x[VELOCITY] ** 2 < STILL_SPEED**2 + 9.0 * P[VELOCITY, VELOCITY]
