@@ -1,6 +1,7 @@
 """The estimator's cost for each message: 100 Hz IMU, 50 Hz odometry and 5 Hz GPS."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -27,9 +28,11 @@ def rows() -> Iterator[Row]:
     ):
         cost = message_cost(duration, delay, tick_rate)
         yield Row(f"Estimator: {what}", f"{cost:.2f} µs a message", baseline)
+    cost = message_cost(60, 0.0, 50, "ukf")
+    yield Row("Estimator: `filter: ukf`, 50 Hz output", f"{cost:.1f} µs a message", baseline)
 
 
-def message_cost(duration: float, gps_delay: float, tick_rate: int) -> float:
+def message_cost(duration: float, gps_delay: float, tick_rate: int, kind: str = "ekf") -> float:
     """In µs. No two sensors share a stamp, so each message needs a prediction of its own."""
     drive = simulate(
         car(heading=1.0, hills=0.03), duration, (Imu(), Wheels(), Gps(delay=gps_delay))
@@ -37,7 +40,7 @@ def message_cost(duration: float, gps_delay: float, tick_rate: int) -> float:
     for lag, stream in enumerate(drive.streams.values()):
         stream.stamps += lag * 3_000_000
         stream.arrivals += lag * 3_000_000
-    pipeline = Pipeline(load(DEFAULT_CONFIG))
+    pipeline = Pipeline(replace(load(DEFAULT_CONFIG), filter=kind))
     pipeline.add_static_transforms(drive.static_transforms())
     sources = {"/" + s.topic: i for i, s in enumerate(pipeline.config.sensors.values())}
     topics, arrivals, messages = zip(*drive.messages(), strict=True)

@@ -20,8 +20,11 @@ SENSORS = {
 }
 
 
+DEFAULTS = {}  # for every run; the `both_filters` fixture sets the filter here
+
+
 def make_pipeline(drive, settings=None):
-    parameters = {"datum": list(drive.datum)}
+    parameters = DEFAULTS | {"datum": list(drive.datum)}
     for topic in drive.streams:
         name, kind = SENSORS.get(topic, (topic.strip("/"), None))
         parameters |= {f"sensors.{name}.topic": topic, f"sensors.{name}.type": kind}

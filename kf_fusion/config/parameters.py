@@ -132,10 +132,25 @@ class InitialPose:
 
 
 @dataclass(frozen=True)
+class Control:
+    """How the robot follows a `cmd_vel` input, under `control`."""
+
+    timeout: float = parameter(
+        0.5, float, "How long a command holds.", unit="s", bounds=(0.01, 60.0)
+    )
+    response_time: float = parameter(
+        0.3, float, "In which it makes 63% of a commanded change.", unit="s", bounds=(0.01, 60.0)
+    )
+
+
+@dataclass(frozen=True)
 class Config:
     """The whole configuration of the node, and of the offline commands."""
 
     frequency: float = parameter(50.0, float, "Output rate.", unit="Hz", bounds=(0.1, 1000.0))
+    filter: str = parameter(
+        "ekf", str, "Extended or unscented, over the same models.", choices=("ekf", "ukf")
+    )
     datum: Triple | None = parameter(
         None,
         float,
@@ -160,8 +175,9 @@ class Config:
     )
     process_noise: ProcessNoise = field(default_factory=ProcessNoise)
     initial_pose: InitialPose = field(default_factory=InitialPose)
+    control: Control = field(default_factory=Control)
     sensors: dict[str, SensorConfig] = field(default_factory=dict)
 
 
-GROUPS = {"process_noise": ProcessNoise, "initial_pose": InitialPose}
+GROUPS = {"process_noise": ProcessNoise, "initial_pose": InitialPose, "control": Control}
 EVERY_AXIS = "all"  # the key in `SensorConfig.noise` of a bare number

@@ -27,6 +27,7 @@ from kf_fusion.fusion.state import (
     attitude,
 )
 from kf_fusion.fusion.step import SCRATCH
+from kf_fusion.fusion.unscented import make_points
 from kf_fusion.kalman.arrays import Array, Records
 from kf_fusion.kalman.blocks import forget
 
@@ -53,6 +54,7 @@ class Estimator:
             np.zeros(1, ODOM),
             np.zeros(1, SCRATCH),
             _aligned_zeros((3, size)),
+            make_points(size, config.filter == "ukf"),
         )
         # Views of the present, which stay valid for the estimator's life.
         self.belief: Any = self.store.beliefs.view(np.recarray)[PRESENT]
@@ -130,6 +132,8 @@ class Estimator:
         belief.flat, belief.north_per_east = True, north_per_east
         belief.adaptive, belief.holonomic = config.adaptive, config.holonomic
         belief.planar, belief.wheel_factor = config.planar, 1.0
+        belief.command_timeout = config.control.timeout
+        belief.response_time = config.control.response_time
         speeds = [c.slot for c in self.plan.channels if c.part.model == odometry.LINEAR_VELOCITY]
         belief.scale_slot = speeds[0] if speeds else NO_BLOCK
         belief.rate_noise = belief.usual_rate_noise = noise.angular_acceleration**2

@@ -1,10 +1,12 @@
 """The motion model: turn rate and acceleration in the base frame are random walks."""
 
 import math
+from typing import NamedTuple
 
 from kf_fusion.fusion.algebra import (
     IDENTITY,
     ZERO,
+    Quaternion,
     add,
     apply,
     compose,
@@ -23,6 +25,7 @@ from kf_fusion.fusion.algebra import (
     vector,
 )
 from kf_fusion.fusion.alignment import course_matrix, course_slope
+from kf_fusion.fusion.control import follow_command, is_commanded
 from kf_fusion.fusion.records import SECOND
 from kf_fusion.fusion.regimes import leave_stale_regimes
 from kf_fusion.fusion.state import (
@@ -37,11 +40,14 @@ from kf_fusion.fusion.state import (
     ground_factor,
     ground_slope,
     has_wheel_scale,
+    minus,
     put_attitude,
 )
-from kf_fusion.kalman.arrays import Array, Mat3, Record, Vec3
+from kf_fusion.fusion.unscented import Points, adopt_moved_points, visit_point
+from kf_fusion.kalman.arrays import Array, Mat3, Record, Vec3, copy_vector
 from kf_fusion.kalman.blocks import propagate, put_block, scale_state, transform_states
 from kf_fusion.kalman.compiled import kernel
+from kf_fusion.kalman.sigma import place_points
 
 LONGEST_STEP = SECOND // 4  # the midpoint rule holds to 0.3% at 1 rad/s
 LONGEST_GAP = 120 * SECOND  # by then the robot has coasted to a halt, anywhere
@@ -60,30 +66,45 @@ COURSE_NOISE = 0.01  # m²/s³: change of ground velocity while nothing else tel
 UNMEASURED_SHARE = (0.01, 0.01, 1.0)  # robots turn about z far more than about x and y
 
 
+class Step(NamedTuple):
+    half_turn: Quaternion  # base frame
+    stride: Vec3  # m, in the base frame as it is halfway
+    to_map: Mat3  # the attitude halfway
+    unturn: Mat3  # F is I + `change`, followed by this on the velocity
+
+
 @kernel
-def predict(belief: Record, x: Array, P: Array, stamp: int, change: Record) -> None:
+def predict(belief: Record, x: Array, P: Array, stamp: int, change: Record, points: Points) -> None:
     """Move the belief forward to a stamp. `change` is scratch space for F - I."""
     belief.stamp = max(belief.stamp, stamp - LONGEST_GAP)
     while belief.stamp < stamp:
-        step = min(stamp - belief.stamp, LONGEST_STEP)
-        belief.stamp += step
+        span = min(stamp - belief.stamp, LONGEST_STEP)
+        belief.stamp += span
         leave_stale_regimes(belief, x, P)
         if not belief.parked:
-            dt = step / SECOND
-            to_map, unturn = move(belief, x, dt, change)
-            propagate(P, change, RATE)
-            if belief.inertial:
-                transform_states(P, VELOCITY, unturn)
+            dt = span / SECOND
+            follow_command(belief, x, P, 0.5 * dt)
+            if len(points.offsets):
+                copy_vector(points.start, x)
+            step = move(belief, x, dt, change)
+            if len(points.offsets):
+                move_points(belief, x, P, dt, change, points)
+            else:
+                propagate(P, change, RATE)
+                if belief.inertial:
+                    transform_states(P, VELOCITY, step.unturn)
+            reckon(belief, step)
+            follow_command(belief, x, P, 0.5 * dt)
             fade_unmeasured(belief, x, P, dt)
-            add_process_noise(belief, x, P, to_map, dt)
+            add_process_noise(belief, x, P, step.to_map, dt)
 
 
 @kernel
-def move(belief: Record, x: Array, dt: float, change: Record) -> tuple[Mat3, Mat3]:
-    """Integrate x over dt by the midpoint rule. Return the attitude halfway, and U.
+def move(belief: Record, x: Array, dt: float, change: Record) -> Step:
+    """Integrate x over dt by the midpoint rule, and write F - I into `change`.
 
-    F is I + `change`, followed by U on the velocity. With an accelerometer, v' = a - ω × v, as in
-    a strapdown filter. Without one, v' = a: the velocity turns with the robot.
+    With an accelerometer, v' = a - ω × v, as in a strapdown filter. Without one, v' = a: the
+    velocity turns with the robot.
     """
     half_turn = exp(scale(vector(x, RATE), 0.5 * dt))
     halfway = compose(attitude(x), half_turn)
@@ -119,18 +140,34 @@ def move(belief: Record, x: Array, dt: float, change: Record) -> tuple[Mat3, Mat
     put_vector(x, POSITION, add(vector(x, POSITION), apply(course, local)))
     put_vector(x, VELOCITY, apply(half_unturn, add(velocity, half_gain)))
     put_attitude(x, compose(halfway, half_turn))
-
-    reckoned = compose(quaternion(belief.reckoned_attitude, 0), half_turn)
-    travel = apply(rotation(reckoned), stride)
-    put_vector(belief.reckoned_position, 0, add(vector(belief.reckoned_position, 0), travel))
-    put_quaternion(belief.reckoned_attitude, 0, compose(reckoned, half_turn))
-    return to_map, product(half_unturn, half_unturn)
+    return Step(half_turn, stride, to_map, product(half_unturn, half_unturn))
 
 
 @kernel
-def fade(x: Array, P: Array, index: int, time_constants: float) -> None:
+def move_points(
+    belief: Record, x: Array, P: Array, dt: float, change: Record, points: Points
+) -> None:
+    """The unscented prediction, once the mean has moved from `points.start` to x."""
+    place_points(points.offsets, points.root, P, points.weights)
+    for index in range(len(points.offsets)):
+        visit_point(points, points.start, index)
+        move(belief, points.state, dt, change)
+        minus(points.moved[index], points.state, x)
+    adopt_moved_points(points, P)
+
+
+@kernel
+def reckon(belief: Record, step: Step) -> None:
+    reckoned = compose(quaternion(belief.reckoned_attitude, 0), step.half_turn)
+    travel = apply(rotation(reckoned), step.stride)
+    put_vector(belief.reckoned_position, 0, add(vector(belief.reckoned_position, 0), travel))
+    put_quaternion(belief.reckoned_attitude, 0, compose(reckoned, step.half_turn))
+
+
+@kernel
+def fade(x: Array, P: Array, index: int, time_constants: float, usual: float) -> None:
     factor = math.exp(-time_constants)
-    x[index] *= factor
+    x[index] = usual + (x[index] - usual) * factor
     scale_state(P, index, factor)
 
 
@@ -140,11 +177,12 @@ def fade_unmeasured(belief: Record, x: Array, P: Array, dt: float) -> None:
     silent = not alive(belief, max(belief.speed_until, belief.position_until) + 5 * SECOND)
     for axis in range(3):
         if not alive(belief, belief.rate_until[axis]) and P[RATE + axis, RATE + axis] > 0.0:
-            fade(x, P, RATE + axis, dt / RATE_MEMORY)
+            usual = belief.response[2] if axis == 2 and is_commanded(belief, 2) else 0.0
+            fade(x, P, RATE + axis, dt / RATE_MEMORY, usual)
         if not belief.inertial:
-            fade(x, P, ACCELERATION + axis, dt / ACCELERATION_MEMORY)
-            if silent:
-                fade(x, P, VELOCITY + axis, dt / SPEED_MEMORY)
+            fade(x, P, ACCELERATION + axis, dt / ACCELERATION_MEMORY, 0.0)
+            if silent and not is_commanded(belief, 0):
+                fade(x, P, VELOCITY + axis, dt / SPEED_MEMORY, 0.0)
 
 
 @kernel

@@ -19,13 +19,14 @@ class Verdict(IntEnum):
     STOPPED = 4  # rejected for long, while other sensors agree with each other
     IMPLAUSIBLE = 5  # no robot on Earth reads this
     UNUSED = 6  # it adds nothing
-    DUPLICATE = 7
-    TOO_OLD = 8
-    IN_FUTURE = 9
-    NO_FIX = 10
-    NO_MOUNT = 11
-    INVALID = 12  # NaN, infinite, out of range, or a zero quaternion
-    MALFORMED = 13  # the bytes are not a message of this type
+    APPLIED = 7  # a command, which shapes the prediction and is not tested
+    DUPLICATE = 8
+    TOO_OLD = 9
+    IN_FUTURE = 10
+    NO_FIX = 11
+    NO_MOUNT = 12
+    INVALID = 13  # NaN, infinite, out of range, or a zero quaternion
+    MALFORMED = 14  # the bytes are not a message of this type
 
 
 class Noise(IntEnum):

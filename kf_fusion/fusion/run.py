@@ -17,6 +17,7 @@ from kf_fusion.fusion.output import follow_reckoning, level_reckoning, write_est
 from kf_fusion.fusion.records import NEVER, Noise, Verdict
 from kf_fusion.fusion.sensors.constraint import INTERVAL
 from kf_fusion.fusion.step import begin_outcome, fuse
+from kf_fusion.fusion.unscented import Points
 from kf_fusion.kalman.arrays import Array, Record, Records
 from kf_fusion.kalman.compiled import entry_point, kernel
 
@@ -32,6 +33,7 @@ class Workspace(NamedTuple):
     odom: Records
     scratch: Records
     cross: Array  # H P
+    points: Points
 
 
 @entry_point
@@ -94,8 +96,8 @@ def catch_up(store: Store, work: Workspace, now: int, outcomes: Records, reporte
                 scratch.m.noise = Noise.STATED.value
                 level_reckoning(belief, x)
             else:
-                predict(belief, x, P, m.stamp, scratch.blocks)
-            fuse(belief, x, P, channels[scratch.m.channel], scratch, work.cross)
+                predict(belief, x, P, m.stamp, scratch.blocks, work.points)
+            fuse(belief, x, P, channels[scratch.m.channel], scratch, work.cross, work.points)
             if not m.reported:
                 outcomes[reported] = scratch.outcome
                 reported += 1
@@ -113,7 +115,7 @@ def forecast(store: Store, work: Workspace, now: int, estimate: Record) -> bool:
         return False
     copy_place(store, FORECAST, PRESENT)
     belief, x, P = store.beliefs[FORECAST], store.states[FORECAST], store.covariances[FORECAST]
-    predict(belief, x, P, now, work.scratch[0].blocks)
+    predict(belief, x, P, now, work.scratch[0].blocks, work.points)
     belief.stamp = now
     follow_reckoning(odom, belief, x, P)
     write_estimate(estimate, odom, belief, x, P)

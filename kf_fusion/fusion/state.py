@@ -37,6 +37,7 @@ ACCELERATION = 12  # m/s², base frame; motion.py says how it drives VELOCITY
 COURSE = 15  # two states that stand in for an unknown heading; see alignment.py
 CALIBRATION = 17  # the sensors' own states start here
 NO_BLOCK = -1
+COMMANDED = (VELOCITY, VELOCITY + 1, RATE + 2)  # what a velocity command asks for
 
 EARTH_RADIUS = 6_371_000.0  # m
 
@@ -62,6 +63,9 @@ BELIEF = np.dtype(
         ("overturned_until", "i8"),  # gravity points the wrong way
         ("sliding_until", "i8"),  # sideways motion was measured
         ("moving_until", "i8"),  # a sensor felt motion, so the robot is not parked
+        ("command_until", "i8", 3),
+        ("command", "f8", 3),  # in the order of COMMANDED
+        ("response", "f8", 3),  # how far the robot is expected to have followed it
         ("cruise", "f8"),  # m/s, the forward speed when it was last observed
         ("scale_slot", "i8"),  # the state of the first speed sensor's scale error, or NO_BLOCK
         ("wheel_factor", "f8"),  # one plus that error, as VELOCITY has it so far
@@ -75,6 +79,8 @@ BELIEF = np.dtype(
         ("holonomic", "?"),
         ("planar", "?"),
         ("north_per_east", "f8"),  # rad/m: how true north turns away from the map's y axis
+        ("command_timeout", "f8"),  # s
+        ("response_time", "f8"),  # s
         ("usual_rate_noise", "f8"),
         ("usual_jerk_noise", "f8"),
         ("slip_noise", "f8"),

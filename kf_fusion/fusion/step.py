@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from kf_fusion.fusion.admission import GATES, allow_manoeuvre, judge, note_arrival
-from kf_fusion.fusion.algebra import vector
+from kf_fusion.fusion.algebra import put_vector, scale, vector
 from kf_fusion.fusion.noise import adapt_process_noise, is_measured
 from kf_fusion.fusion.records import MEASUREMENT, NEVER, OUTCOME, Verdict
 from kf_fusion.fusion.sensors import MODELS
@@ -20,9 +20,11 @@ from kf_fusion.fusion.state import (
     absorb_attitude,
     adopt_wheel_scale,
 )
-from kf_fusion.kalman.arrays import Array, Record
+from kf_fusion.fusion.unscented import Points, visit_point
+from kf_fusion.kalman.arrays import Array, Record, Vec3
 from kf_fusion.kalman.blocks import BLOCKS, project
 from kf_fusion.kalman.compiled import kernel
+from kf_fusion.kalman.sigma import place_points, take_moments
 from kf_fusion.kalman.update import cholesky, correct, whiten, whiten_rows
 
 PARKED_RATIO = 2.0  # a parked robot is not woken by the one reading in a thousand that fails
@@ -64,7 +66,13 @@ learn = by_model([model.learn for model in MODELS])
 
 @kernel
 def fuse(
-    belief: Record, x: Array, P: Array, channel: Record, scratch: Record, cross: Array
+    belief: Record,
+    x: Array,
+    P: Array,
+    channel: Record,
+    scratch: Record,
+    cross: Array,
+    points: Points,
 ) -> None:
     """Fuse `scratch.m` at the belief's stamp, and write `scratch.outcome`."""
     m, outcome = scratch.m, scratch.outcome
@@ -76,14 +84,14 @@ def fuse(
         outcome.verdict, channel.rejected_since = verdict.value, NEVER
         return
 
-    H = scratch.blocks
-    H.used = 0
-    jacobian(channel.model, (belief, x, channel, H))
-    outcome.innovation[0], outcome.innovation[1], outcome.innovation[2] = residual(
-        channel.model, (belief, x, channel, m)
-    )
     for attempt in range(2):
-        project(cross, scratch.S, H, P)
+        if len(points.offsets):
+            expect_by_points(belief, x, P, channel, scratch, cross, points)
+        else:
+            scratch.blocks.used = 0
+            jacobian(channel.model, (belief, x, channel, scratch.blocks))
+            put_vector(outcome.innovation, 0, residual_at(belief, x, channel, m))
+            project(cross, scratch.S, scratch.blocks, P)
         chi_square(scratch)
         expected = outcome.test_ratio <= (PARKED_RATIO if belief.parked else 1.0)
         if expected or attempt or channel.leads == NO_BLOCK:
@@ -101,6 +109,32 @@ def fuse(
             channel.resets += 1
     outcome.verdict = m.verdict = judged.value
     learn(channel.model, (belief, x, P, channel, m))
+
+
+@kernel
+def residual_at(belief: Record, x: Array, channel: Record, m: Record) -> Vec3:
+    return residual(channel.model, (belief, x, channel, m))
+
+
+@kernel
+def expect_by_points(
+    belief: Record,
+    x: Array,
+    P: Array,
+    channel: Record,
+    scratch: Record,
+    cross: Array,
+    points: Points,
+) -> None:
+    """The innovation, H P and H P Hᵀ as the unscented filter has them."""
+    innovation = scratch.outcome.innovation
+    place_points(points.offsets, points.root, P, points.weights)
+    for index in range(len(points.offsets)):
+        visit_point(points, x, index)
+        missed = residual_at(belief, points.state, channel, scratch.m)
+        put_vector(points.readings[index], 0, scale(missed, -1.0))
+    take_moments(innovation, scratch.S, cross, points.readings, points.offsets, points.weights)
+    put_vector(innovation, 0, scale(vector(innovation, 0), -1.0))
 
 
 @kernel

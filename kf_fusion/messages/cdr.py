@@ -63,6 +63,8 @@ def read_header(data: Bytes, at: int, prefix: int, floats: int) -> Header:
     """Walk a std_msgs/Header that starts at `at`, and what follows it."""
     if len(data) < at + 12 or data[0] != 0 or data[1] > 1:
         return Header(0, 0, 0, 0, TOO_FAR)
+    if prefix == Prefix.NO_HEADER.value:
+        return Header(0, 0, 0, at, at + 8 * floats)
     child_at = rest = skip_string(data, at + 8)
     if prefix == Prefix.CHILD_FRAME.value:
         child_at = align(child_at, 4)

@@ -26,6 +26,11 @@ def make_batch(messages: Sequence[bytes], sources: Sequence[int], arrivals: Sequ
     )
 
 
+def has_stamps(sensor: SensorConfig) -> bool:
+    """Whether its time is the header's, and not that of its arrival."""
+    return sensor.stamp == "header" and not SENSOR_TYPES[sensor.type].is_command
+
+
 class Decoder:
     def __init__(self, config: Config, plan: Plan) -> None:
         self.config, self.plan = config, plan
@@ -75,7 +80,8 @@ class Decoder:
         if header.end > len(data):
             return None
         at = header.child_at if layout.prefix == Prefix.CHILD_FRAME else header.frame_at
-        return frame_name(cdr.read_string(data, at)) if layout.names_frame else ""
+        names_frame = self.sources["names_frame"][self.names.index(name)]
+        return frame_name(cdr.read_string(data, at)) if names_frame else ""
 
     def expect_frame(self, name: str, frame: str) -> None:
         """Refuse a sensor's messages that name any other frame."""
@@ -125,12 +131,13 @@ def _fill_source(source: Record, sensor: SensorConfig, layout: Layout, wants_twi
     twist_beside_pose = has_pose and has_twist and wants_twist and not sensor.differential
     source["prefix"], source["floats"] = layout.prefix, layout.floats
     source["time_offset"] = round(sensor.time_offset * SECOND)
-    source["stamp_on_arrival"] = sensor.stamp == "receive"
+    source["stamp_on_arrival"] = not has_stamps(sensor)
     source["is_ned"] = sensor.world == "ned"
     source["twist_in_world"] = sensor.twist_frame == "world"
     source["uses_steps"] = has_pose and wants_twist
     source["twist_at"] = layout.fields["linear"].at if twist_beside_pose else ABSENT
     source["names_frame"], source["other_frame_in"] = layout.names_frame, ABSENT
+    source["names_frame"] &= not SENSOR_TYPES[sensor.type].is_command
     source["last_stamp"] = NEVER
 
 

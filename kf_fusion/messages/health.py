@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kf_fusion.fusion.records import NEVER, SECOND, Noise, Verdict
-from kf_fusion.fusion.sensors import imu, odometry
+from kf_fusion.fusion.sensors import SENSOR_TYPES, imu, odometry
 from kf_fusion.kalman.arrays import Records
 from kf_fusion.messages.layouts import LAYOUTS
 from kf_fusion.messages.pipeline import Pipeline
@@ -114,13 +114,16 @@ class Health:
 
     def _report(self, name: str, tally: Records, span: int, now: int) -> SensorReport:
         own = [i for i, channel in enumerate(self.channels) if channel.sensor == name]
-        topic = self.pipeline.config.sensors[name].topic
+        sensor = self.pipeline.config.sensors[name]
+        topic = sensor.topic
         busiest = max(own, key=lambda i: self._total["verdicts"][i].sum())
         heard = int(tally["verdicts"][busiest].sum())
         period = self.pipeline.estimator.channels["period"][busiest]
         silence = now - int(self._last_heard[own].max())
         slowest = max(period, 1 / self.pipeline.config.frequency)  # outcomes come with the ticks
         is_silent = silence > max(LEAST_SILENCE, 3 * slowest * SECOND)
+        if SENSOR_TYPES[sensor.type].is_command:  # silent whenever nobody drives
+            is_silent = False
 
         problems = list(self._mount_problems(name))
         if is_silent and self._last_heard[busiest] != NEVER:
@@ -197,7 +200,7 @@ class Health:
         if tally["noises"][Noise.INVALID]:
             text = f"the covariance of {field} is negative or NaN, so a default is used"
             problems.append(Problem("invalid_covariance", f"{text}; set {key}.noise"))
-        if tally["noises"][Noise.UNSTATED]:
+        if tally["noises"][Noise.UNSTATED] and not counts[Verdict.APPLIED]:
             text = f"it states no covariance, so defaults are used; {key}.noise overrides them"
             problems.append(Problem("no_covariance", text, INFO))
         if channel.part.model == odometry.ANGULAR_VELOCITY:

@@ -13,6 +13,7 @@ class Prefix(IntEnum):
     NONE = 0
     CHILD_FRAME = 1  # a string
     FIX_STATUS = 2  # int8 and uint16; a covariance type byte follows the floats
+    NO_HEADER = 3  # the floats are all there is
 
 
 class Field(NamedTuple):
@@ -66,6 +67,7 @@ LAYOUTS = {
     "geometry_msgs/msg/PoseStamped": Layout(7, _pose(0, None)),
     "geometry_msgs/msg/TwistWithCovarianceStamped": Layout(42, _twist(0, 6)),
     "geometry_msgs/msg/TwistStamped": Layout(6, _twist(0, None)),
+    "geometry_msgs/msg/Twist": Layout(6, _twist(0, None), Prefix.NO_HEADER),
     "geometry_msgs/msg/QuaternionStamped": Layout(4, {"orientation": Field("quaternion", 0)}),
 }
 MOST_FLOATS = max(layout.floats for layout in LAYOUTS.values())

@@ -13,7 +13,7 @@ from kf_fusion.fusion.plan import make_plan
 from kf_fusion.fusion.records import SECOND
 from kf_fusion.kalman.arrays import Records
 from kf_fusion.messages.cdr import read_stamps
-from kf_fusion.messages.decoder import make_batch
+from kf_fusion.messages.decoder import has_stamps, make_batch
 from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.offline.bag import TF_TYPES, Bag
 from kf_fusion.offline.clock import CLOCK, Arrival, ReplayClock
@@ -71,7 +71,7 @@ class Recording:
         sensors = list(self.config.sensors.values())
         # The last entries are those of CLOCK.
         offsets = np.array([round(sensor.time_offset * SECOND) for sensor in sensors] + [0])
-        has_stamps = np.array([sensor.stamp == "header" for sensor in sensors] + [True])
+        is_stamped = np.array([*map(has_stamps, sensors), True])
         readers: dict[str, list[int]] = {}  # two sensors may read one topic
         for index, sensor in enumerate(sensors):
             readers.setdefault(sensor.topic, []).append(index)
@@ -91,7 +91,7 @@ class Recording:
                 data, lengths, sources, received = make_batch(messages, indices, times)
                 stamps = np.empty_like(received)
                 read_stamps(stamps, data, lengths)
-                telling = has_stamps[sources] & (stamps > 0)
+                telling = is_stamped[sources] & (stamps > 0)
                 stamps = np.where(telling, stamps + offsets[sources], 0).tolist()
                 clock = clock or ReplayClock(list(map(Arrival, indices, stamps, times)))
                 readings = np.array(list(map(clock.read, indices, stamps, times)))

@@ -42,6 +42,7 @@ def test_covariance_matches_errors(motion, gps, least_nees):
 
 
 @pytest.mark.parametrize("motion", [rover, car])
+@pytest.mark.usefixtures("both_filters")
 def test_covariance_holds_through_an_outage(motion):
     ends = []
     for seed in range(20):

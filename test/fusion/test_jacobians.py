@@ -82,7 +82,7 @@ def test_motion_jacobian(regime):
     dt, x = 0.01, random_state(np.random.default_rng(2))
     belief = record(BELIEF, reckoned_attitude=algebra.NO_ROTATION, **USUAL | REGIMES[regime])
     change, centre = record(blocks.BLOCKS), x.copy()
-    _, unturn = motion.move(belief, centre, dt, change)
+    unturn = motion.move(belief, centre, dt, change).unturn
     F = np.eye(SIZE) + dense(change, SIZE)
     F[VELOCITY : VELOCITY + 3] = np.array(unturn) @ F[VELOCITY : VELOCITY + 3]
 

@@ -11,6 +11,8 @@ from kf_fusion.sim.drive import simulate
 from kf_fusion.sim.motion import Motion, car, ramps, rover
 from kf_fusion.sim.sensors import Gps, Heading, Imu, Wheels
 
+pytestmark = pytest.mark.usefixtures("both_filters")
+
 BIASED = Imu(gyro_bias=(0.002, -0.003, 0.004), accel_bias=(0.05, -0.05, 0.1))
 
 

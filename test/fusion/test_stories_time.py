@@ -9,6 +9,8 @@ from kf_fusion.sim.drive import simulate
 from kf_fusion.sim.motion import Motion, ramps, rover
 from kf_fusion.sim.sensors import Gps, Imu, Wheels
 
+pytestmark = pytest.mark.usefixtures("both_filters")
+
 FAST = Motion(speed=ramps((1, 0), (5, 5)), turn_rate=0.05, heading=1.0)
 
 

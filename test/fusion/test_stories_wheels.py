@@ -13,6 +13,8 @@ from kf_fusion.sim.drive import simulate
 from kf_fusion.sim.motion import Motion, car, ramps, rover
 from kf_fusion.sim.sensors import Gps, Imu, Pose, Wheels
 
+pytestmark = pytest.mark.usefixtures("both_filters")
+
 EXACT_WHEELS = Wheels(speed_noise=0, turn_noise=0)
 SPIN = Motion(turn_rate=ramps((2, 0), (4, 1.0)), heading=1.0)
 

@@ -66,9 +66,10 @@ def some_sensors(rng):
     return [sensor for sensor in EVERY_SENSOR if rng.random() < 0.6] or [Gps()]
 
 
+@pytest.mark.parametrize("kind", ["ekf", "ukf"])
 @seeded
 @given(seed=st.integers(0, 2**32), share=st.sampled_from([0.02, 0.3, 1.0]))
-def test_any_values_leave_the_output_sound(seed, share):
+def test_any_values_leave_the_output_sound(kind, seed, share):
     rng = np.random.default_rng(seed)
     drive = simulate(rover(), 60, some_sensors(rng), seed)
     for stream in drive.streams.values():
@@ -78,7 +79,7 @@ def test_any_values_leave_the_output_sound(seed, share):
                 hit = rng.random(values.shape) < share
                 values[hit] = rng.choice(rng.choice(NASTY, 2), hit.sum())
     with np.errstate(all="ignore"):
-        pipeline = make_pipeline(drive, {"planar": bool(seed % 2)})
+        pipeline = make_pipeline(drive, {"planar": bool(seed % 2), "filter": kind})
         ticks = drive.epoch + np.arange(600) * (SECOND // 10)
         assert_sound(feed(pipeline, drive.messages(), ticks)[0])
 

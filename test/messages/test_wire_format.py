@@ -20,6 +20,7 @@ seeded = settings(derandomize=True, database=None, deadline=None, max_examples=2
 frames = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=20)
 seeds = st.integers(0, 2**32 - 1)
 ROTATION = ("tilt", "yaw")
+TWIST = "geometry_msgs/msg/Twist"
 PLACE = ("position", "height")
 
 
@@ -98,7 +99,16 @@ def random_fields(message_type, quantities, random):
 
 
 def test_every_layout_has_a_case():
-    assert {message_type for _, message_type, _ in CASES} == set(LAYOUTS)
+    assert {message_type for _, message_type, _ in CASES} | {TWIST} == set(LAYOUTS)
+
+
+@pytest.mark.parametrize("serialiser", SERIALISERS)
+def test_a_twist_without_a_header_is_decoded(serialiser):
+    message = SERIALISERS[serialiser](TWIST, {"linear": (1, 2, 3), "angular": (4, 5, 6)})
+    records = decode("cmd_vel", TWIST, message)
+    assert records["velocity"]["value"][:2].tolist() == [1, 2]
+    assert records["angular_velocity"]["value"][2] == 6
+    assert decode("cmd_vel", TWIST, message[:-1])["velocity"]["verdict"] == Verdict.MALFORMED
 
 
 @every_case

@@ -1,6 +1,15 @@
 """The sensor types, a module each. A new one is registered here."""
 
-from kf_fusion.fusion.sensors import constraint, gps, imu, odometry, orientation, pose, twist
+from kf_fusion.fusion.sensors import (
+    command,
+    constraint,
+    gps,
+    imu,
+    odometry,
+    orientation,
+    pose,
+    twist,
+)
 
 SENSOR_TYPES = {
     "imu": imu.IMU,
@@ -9,11 +18,14 @@ SENSOR_TYPES = {
     "pose": pose.POSE,
     "twist": twist.TWIST,
     "heading": orientation.HEADING,
+    "cmd_vel": command.CMD_VEL,
 }
 
 # Measurements with equal stamps are fused in this order: what describes the motion comes before
 # what corrects the place.
 MODELS = (
+    command.SPEED,
+    command.TURN,
     imu.GYRO,
     odometry.ANGULAR_VELOCITY,
     odometry.LINEAR_VELOCITY,

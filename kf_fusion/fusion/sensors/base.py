@@ -50,6 +50,7 @@ class Part(NamedTuple):
 class SensorType(NamedTuple):
     message_types: tuple[str, ...]
     parts: Callable[[SensorConfig], list[Part]]
+    is_command: bool = False  # it acts on the base when it arrives, and may well fall silent
 
 
 @kernel

@@ -1,12 +1,13 @@
 """What wheels on the ground imply, as a measurement that the filter makes for itself.
 
 The base moves neither sideways nor through the floor. And while nothing tells its speed, it keeps
-roughly the last one, which stops an accelerometer's errors from running away.
+roughly the last or the commanded one, so an accelerometer's errors cannot run away.
 """
 
 import math
 
 from kf_fusion.fusion.algebra import IDENTITY, put_vector, subtract, vector
+from kf_fusion.fusion.control import is_commanded
 from kf_fusion.fusion.noise import add_density, drop_axis
 from kf_fusion.fusion.records import SECOND, Verdict
 from kf_fusion.fusion.sensors.base import Model, put_slope
@@ -18,6 +19,7 @@ INTERVAL = SECOND // 11  # applied with the first measurement after this long
 SIDE_DENSITY = (0.003, 0.004, 0.1)  # m/s √s: at rest, per m/s, per rad/s (a base off its axle)
 CLIMB_DENSITY = (0.01, 0.01)  # m/s √s: at rest, per m/s
 CRUISE_DENSITY = 5.0  # m/s √s
+COMMAND_DENSITY = 0.3  # m/s √s
 COURSE_SPEED_DENSITY = 0.3  # m/s √s
 SUSPENSION = 10.0  # s for which the constraint is lifted when it keeps failing
 
@@ -42,6 +44,9 @@ def prepare(belief: Record, x: Array, P: Array, channel: Record, m: Record) -> V
     elif alive(belief, max(belief.speed_until, belief.position_until)):
         belief.cruise = x[VELOCITY]
         drop_axis(m, 0)
+    elif is_commanded(belief, 0):
+        belief.cruise = belief.response[0]
+        add_density(channel, m, 0, COMMAND_DENSITY)
     else:
         add_density(channel, m, 0, CRUISE_DENSITY)
     put_vector(m.value, 0, (belief.cruise, 0.0, 0.0))
@@ -49,6 +54,8 @@ def prepare(belief: Record, x: Array, P: Array, channel: Record, m: Record) -> V
     at_rest, per_speed, per_turn = SIDE_DENSITY
     free = belief.holonomic or alive(belief, belief.sliding_until)
     side = CRUISE_DENSITY if free else at_rest + per_speed * speed + per_turn * turn
+    if is_commanded(belief, 1) and not alive(belief, belief.speed_until):
+        m.value[1], side = belief.response[1], COMMAND_DENSITY
     add_density(channel, m, 1, side)
     add_density(channel, m, 2, CLIMB_DENSITY[0] + CLIMB_DENSITY[1] * speed)
     if belief.flat:

@@ -1,0 +1,7 @@
+import driving
+import pytest
+
+
+@pytest.fixture(params=["ekf", "ukf"])
+def both_filters(request, monkeypatch):
+    monkeypatch.setitem(driving.DEFAULTS, "filter", request.param)
