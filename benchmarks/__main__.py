@@ -3,7 +3,10 @@
 import argparse
 import importlib
 
-SUITES = ("estimator",)
+SUITES = (
+    "estimator",
+    "library",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--only", nargs="+", choices=SUITES, default=SUITES)

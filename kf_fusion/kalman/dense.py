@@ -1,0 +1,68 @@
+"""Products and solves of dense matrices. Nothing here allocates."""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from kf_fusion.kalman.arrays import Array
+from kf_fusion.kalman.compiled import entry_point, kernel
+from kf_fusion.kalman.update import cholesky
+
+# Multiplications in a product from which BLAS repays the cost of calling it.
+WORTH_BLAS = 100
+
+
+# numba's `dot` compiles only with its run time, though it allocates nothing when given a target.
+@register_jitable(_nrt=True, no_cfunc_wrapper=True)
+def _blas_product(target: Array, left: Array, right: Array) -> None:
+    np.dot(left, right, target)
+
+
+@kernel
+def multiply(target: Array, left: Array, right: Array) -> None:
+    """target = left @ right, for contiguous matrices or their transposes."""
+    rows, inner = left.shape
+    columns = right.shape[1]
+    if rows * inner * columns >= WORTH_BLAS:
+        _blas_product(target, left, right)
+        return
+    for i in range(rows):
+        for j in range(columns):
+            total = 0.0
+            for k in range(inner):
+                total += left[i, k] * right[k, j]
+            target[i, j] = total
+
+
+@entry_point
+def affine(target: Array, matrix: Array, x: Array, offset: Array) -> None:
+    """target = matrix @ x + offset"""
+    for i in range(len(target)):
+        total = offset[i]
+        for j in range(len(x)):
+            total += matrix[i, j] * x[j]
+        target[i] = total
+
+
+@kernel
+def add_symmetric(target: Array, first: Array, second: Array) -> None:
+    """target = first + second, from their lower triangles. The target may be either of them."""
+    for i in range(target.shape[0]):
+        for j in range(i + 1):
+            target[i, j] = target[j, i] = first[i, j] + second[i, j]
+
+
+@kernel
+def solve(solution: Array, matrix: Array, rows: Array, root: Array, product: Array) -> None:
+    """solution = matrix⁻¹ rows, for a covariance that may be singular. The rest is scratch."""
+    cholesky(root, matrix)
+    for i in range(len(root)):  # invert the root in place; a dependent row becomes zero
+        inverse = 1.0 / root[i, i] if root[i, i] > 0.0 else 0.0
+        for j in range(0, i, 2):  # two sums at once, as each must wait for its own last term
+            first, second = 0.0, 0.0
+            for k in range(np.uint64(j), np.uint64(i)):
+                first += root[i, k] * root[k, j]
+                second += root[i, k] * root[k, j + 1]
+            root[i, j], root[i, j + 1] = -inverse * first, -inverse * second
+        root[i, i] = inverse
+    multiply(product, root, rows)
+    multiply(solution, root.T, product)
