@@ -74,7 +74,10 @@ def backward(
             copy_matrix(gains[t], scratch.gain)
         sharp = False
         for i in range(len(P)):
-            sharp |= P[i, i] < SHARP * filtered[i, i]
+            terms = filtered[i, i]  # the size of what cancelled to leave this variance
+            for k in range(len(P)):
+                terms += scratch.gain[k, i] * scratch.gain[k, i] * next_prior[k, k]
+            sharp |= P[i, i] < SHARP * terms
         if sharp:
             _joseph(P, filtered, F, model.Q[_at(model.Q, t)], next_P, scratch)
 

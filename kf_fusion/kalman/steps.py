@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from kf_fusion.kalman.arrays import Array, add_row, add_three_rows, copy_matrix, fill
+from kf_fusion.kalman.arrays import Array, copy_matrix, fill
 from kf_fusion.kalman.compiled import entry_point, kernel
 from kf_fusion.kalman.dense import add_symmetric, multiply
-from kf_fusion.kalman.update import DEPENDENT, cholesky, correct, whiten, whiten_rows
+from kf_fusion.kalman.update import DEPENDENT, cholesky, whiten, whiten_rows
 
 # A variance that one step shrinks by this factor has lost four of its digits to cancellation.
 SHARP = 1e-4
@@ -24,7 +24,7 @@ def update_scratch(n: int, m: int) -> UpdateScratch:
         np.zeros((n, n)),
         np.zeros((3, m, m)),
         np.zeros((m, n + 1)),
-        np.zeros((5, 1, n)),
+        np.zeros((n + m + 2, n)),
     )
 
 
@@ -92,44 +92,61 @@ def _blank_missing(cross: Array, S: Array, filled: Array, innovation: Array) -> 
 def _update_in_turn(
     x: Array, P: Array, innovation: Array, H: Array, R: Array, scratch: UpdateScratch
 ) -> tuple[float, float]:
-    """A sharp update: readings are made independent, then fused and refined one at a time.
+    """A sharp update, as a sum of squares: Joseph's form on a root of P, a reading at a time.
 
-    H P Hᵀ + R as a whole rounds away a small R wherever two readings see one uncertain state.
+    P - Wᵀ W would cancel, and H P Hᵀ + R as a whole rounds away a small R wherever two readings
+    see one uncertain state. With P = Uᵀ U, each reading turns U into [U (I - k h)ᵀ; √r kᵀ].
     """
-    _, _, squares, rows, vectors = scratch
+    _, root, squares, rows, factor = scratch
     noise, size = squares[0], len(x)
-    cross, shift, whitened = vectors[0], vectors[3, 0], vectors[4, 0]
     _decorrelate(rows, noise, squares[1], innovation, H, R)
+    cholesky(root, P)
+    fill(factor, 0.0)
+    U, gain, shift = factor[:-2], factor[-2], factor[-1]
     for i in range(size):
-        shift[i] = 0.0
+        for j in range(size):
+            U[i, j] = root[j, i]
+        # What rounding hides in P is unknown, not zero: else errors there could grow unchecked.
+        U[i, i] = max(U[i, i], math.sqrt(DEPENDENT * abs(P[i, i])))
     nis, log_density = 0.0, 0.0
     for k in range(len(rows)):
         if math.isnan(innovation[k]):
             continue
-        h, r = rows[k], noise[k, k]
-        _project(cross, h, P)
-        spread, magnitude, residual = 0.0, 0.0, h[size]
+        h, r, magnitude = rows[k], noise[k, k], 0.0
         for i in range(size):
-            spread += h[i] * cross[0, i]
-            magnitude += h[i] * h[i] * P[i, i]
-            residual -= h[i] * shift[i]
-        variance = max(spread, 0.0) + r
-        if r == 0.0 and spread <= DEPENDENT * magnitude:
+            magnitude += h[i] * h[i] * (P[i, i] + x[i] * x[i])
+            gain[i] = 0.0
+        variance = r
+        for j in range(size + k):
+            seen = _dot(U[j], h)
+            variance += seen * seen
+            _add(gain, seen, U[j])
+        if r == 0.0 and variance <= DEPENDENT * DEPENDENT * magnitude:
             continue  # an exact reading of what is exactly known
-        scale = 1.0 / math.sqrt(variance)
-        gain = vectors[1]
-        for i in range(size):
-            gain[0, i] = cross[0, i] / variance
-            cross[0, i] *= scale
-        whitened[0] = residual * scale
-        correct(shift, P, cross, whitened)
-        if r < SHARP * variance:
-            _refine(P, gain, h, r, vectors[2])
-        nis += whitened[0] * whitened[0]
+        for j in range(size + k):
+            _add(U[j], -_dot(U[j], h) / variance, gain)
+        _add(U[size + k], math.sqrt(r) / variance, gain)
+        residual = h[size] - _dot(shift, h)
+        _add(shift, residual / variance, gain)
+        nis += residual * residual / variance
         log_density -= 0.5 * (LOG_TWO_PI + math.log(variance))
-    for i in range(size):
-        x[i] += shift[i]
+    _add(x, 1.0, shift)
+    multiply(P, U.T, U)
     return nis, log_density - 0.5 * nis
+
+
+@kernel
+def _dot(first: Array, second: Array) -> float:
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@kernel
+def _add(target: Array, weight: float, source: Array) -> None:
+    for i in range(len(target)):
+        target[i] += weight * source[i]
 
 
 @kernel
@@ -158,35 +175,3 @@ def _decorrelate(
                 for i in range(k + 1, observed):
                     root[i, k] /= deviation
         whiten_rows(rows, root)
-
-
-@kernel
-def _project(cross: Array, h: Array, P: Array) -> None:
-    """cross (1, n) = h P"""
-    size = len(P)
-    fill(cross, 0.0)
-    for i in range(0, size - 2, 3):
-        add_three_rows(cross, 0, (h[i], h[i + 1], h[i + 2]), P, i)
-    for i in range(size - size % 3, size):
-        add_row(cross, 0, h[i], P, i)
-
-
-@kernel
-def _refine(P: Array, gain: Array, h: Array, r: float, error: Array) -> None:
-    """Turn the rounding error E of an updated P into (I - k h) E (I - k h)ᵀ, as Joseph's form does.
-
-    The exact result has P hᵀ = r k, so whatever is left of that equation is E hᵀ.
-    """
-    size, k, e = len(P), gain[0], error[0]
-    _project(error, h, P)
-    along = 0.0
-    for i in range(size):
-        e[i] -= r * k[i]
-        along += h[i] * e[i]
-    for i in range(size):
-        for j in range(i + 1):
-            P[i, j] = P[j, i] = P[i, j] - e[i] * k[j] - k[i] * (e[j] - along * k[j])
-    for i in range(size):
-        if P[i, i] <= 0.0:  # known exactly
-            for j in range(size):
-                P[i, j] = P[j, i] = 0.0

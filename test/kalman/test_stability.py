@@ -63,6 +63,20 @@ def test_hard_models_keep_their_digits(name):
         assert np.linalg.eigvalsh(ours.covariances / scale).min() > 0
 
 
+@pytest.mark.parametrize("R", [0.0, 1e-20, 1e-12])
+def test_many_sharp_readings_of_states_in_mixed_units_driven_by_one_noise(R):
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        units = 10.0 ** rng.uniform(-5, 5, 5)
+        F = np.linalg.qr(rng.normal(size=(5, 5)))[0] * units[:, None] / units
+        H, push = rng.normal(size=(4, 5)) / units, rng.normal(size=5) * units
+        kf = KalmanFilter(F=F, H=H, Q=np.outer(push, push), R=R, P0=units**2)
+        truth, z = kf.sample(40, seed=rng)
+        for estimates in (kf.filter(z), kf.smooth(z)):
+            assert np.linalg.eigvalsh(estimates.covariances / np.outer(units, units)).min() > -1e-12
+            assert np.abs((estimates.means - truth) / units)[-1].max() < 1e-3
+
+
 def test_the_smoother_fills_a_vague_first_step():
     smoothed = KalmanFilter(Q=1e-6, R=2e-6, P0=1e12).smooth([None, 5.0])
     assert smoothed.covariances[:, 0, 0] == pytest.approx([3e-6, 2e-6], rel=1e-9)
