@@ -7,6 +7,7 @@ from kf_fusion.kalman.compiled import entry_point, kernel
 from kf_fusion.kalman.dense import add_symmetric, affine, multiply
 from kf_fusion.kalman.smoothing import SmoothingScratch, smooth_step
 from kf_fusion.kalman.steps import SHARP, UpdateScratch, predict_covariance, update
+from kf_fusion.kalman.update import cholesky
 
 
 class Model(NamedTuple):
@@ -87,11 +88,15 @@ def _joseph(
     P: Array, filtered: Array, F: Array, Q: Array, next_P: Array, scratch: SmoothingScratch
 ) -> None:
     """The smoothed P as a sum of squares: (I - G F) filtered (I - G F)ᵀ + G (Q + next_P) Gᵀ."""
-    gain, product, kept, carried = scratch
+    gain, product, kept, root = scratch
     add_symmetric(kept, Q, next_P)
-    multiply(product, kept, gain)
-    multiply(carried, gain.T, product)
+    cholesky(root, kept)
+    multiply(product, root.T, gain)
+    multiply(P, product.T, product)
     multiply(kept, gain.T, F)
     for i in range(len(P)):
         kept[i, i] -= 1.0
-    predict_covariance(P, filtered, kept, carried, product)
+    cholesky(root, filtered)
+    multiply(product, kept, root)
+    multiply(kept, product, product.T)
+    add_symmetric(P, P, kept)
