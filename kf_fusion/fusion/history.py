@@ -9,7 +9,7 @@ from kf_fusion.kalman.arrays import Array, Record, Records, copy_matrix, copy_ve
 from kf_fusion.kalman.compiled import kernel
 
 CAPACITY = 1 << 15  # measurements: a second of an IMU at 10 kHz
-SPACING = 32  # measurements between checkpoints
+SPACING = 64  # measurements between checkpoints
 FUTURE_TOLERANCE = SECOND // 2  # a stamp may lead the clock by this much; it then waits its turn
 
 # The places in a Store.

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kf_fusion.kalman.compiled import kernel
+from kf_fusion.kalman.compiled import inlined
 
 Array = NDArray[np.float64]
 Records = NDArray[Any]  # a structured array
@@ -14,14 +14,14 @@ Vec3 = tuple[float, float, float]
 Mat3 = tuple[Vec3, Vec3, Vec3]  # rows
 
 
-@kernel
+@inlined
 def add_row(target: Array, row: int, weight: float, source: Array, other: int) -> None:
     """target[row] += weight * source[other]"""
     for j in range(target.shape[1]):
         target[row, j] += weight * source[other, j]
 
 
-@kernel
+@inlined
 def add_three_rows(target: Array, row: int, weights: Vec3, source: Array, first: int) -> None:
     """target[row] += weights @ source[first : first + 3], in one vectorised pass."""
     a, b, c = weights
@@ -31,20 +31,20 @@ def add_three_rows(target: Array, row: int, weights: Vec3, source: Array, first:
         target[i, j] += a * source[k, j] + b * source[k + one, j] + c * source[k + one + one, j]
 
 
-@kernel
+@inlined
 def fill(target: Array, value: float) -> None:
     for i in range(target.shape[0]):
         for j in range(target.shape[1]):
             target[i, j] = value
 
 
-@kernel
+@inlined
 def copy_vector(target: Array, source: Array) -> None:
     for i in range(target.shape[0]):
         target[i] = source[i]
 
 
-@kernel
+@inlined
 def copy_matrix(target: Array, source: Array) -> None:
     for i in range(target.shape[0]):
         for j in range(target.shape[1]):

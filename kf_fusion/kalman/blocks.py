@@ -3,7 +3,7 @@
 import numpy as np
 
 from kf_fusion.kalman.arrays import Array, Mat3, Record, add_three_rows, fill
-from kf_fusion.kalman.compiled import kernel
+from kf_fusion.kalman.compiled import inlined, kernel
 
 MOST_BLOCKS = 10
 BLOCKS = np.dtype(
@@ -17,7 +17,7 @@ BLOCKS = np.dtype(
 )
 
 
-@kernel
+@inlined
 def put_block(matrix: Record, row: int, column: int, block: Mat3) -> None:
     """Append the block whose top left corner is at (row, column)."""
     k, values = matrix.used, matrix.values
@@ -28,7 +28,7 @@ def put_block(matrix: Record, row: int, column: int, block: Mat3) -> None:
     matrix.used = k + 1
 
 
-@kernel
+@inlined
 def add_product(target: Array, matrix: Record, source: Array) -> None:
     """target += matrix @ source"""
     values = matrix.values
@@ -38,7 +38,7 @@ def add_product(target: Array, matrix: Record, source: Array) -> None:
             add_three_rows(target, int(matrix.rows[k]) + i, weights, source, matrix.columns[k])
 
 
-@kernel
+@inlined
 def add_product_transposed(target: Array, source: Array, matrix: Record, count: int) -> None:
     """target[:count] += source[:count] @ matrix.T"""
     values, one = matrix.values, np.uint64(1)

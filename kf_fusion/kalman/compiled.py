@@ -25,6 +25,11 @@ def kernel(function: Function) -> Function:
     return register_jitable(no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
+def inlined(function: Function) -> Function:
+    """A kernel for the innermost loops, where a call would cost as much as its work."""
+    return register_jitable(no_cfunc_wrapper=True, forceinline=True, **OPTIONS)(function)
+
+
 def entry_point(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache the machine code."""
     # numba notices edits to the cached function's own file only. The cache is filed under the
