@@ -23,7 +23,8 @@ def rows() -> Iterator[Row]:
             what = f"{name}, {states} states"
             yield compare(what, run, "statsmodels", getattr(theirs, name), steps)
     yield em_row()
-    yield online_row()
+    yield online_row(per_call=False)
+    yield online_row(per_call=True)
 
 
 def compare(what: str, run, peer: str, run_peer, steps: int) -> Row:
@@ -71,16 +72,18 @@ def em_row(steps: int = 500, iterations: int = 3) -> Row:
     return compare("EM iteration, 4 states", run, "pykalman", theirs, steps * iterations)
 
 
-def online_row(steps: int = 5_000) -> Row:
+def online_row(per_call: bool, steps: int = 5_000) -> Row:
     ours, z = problem(4, 2, steps)
     theirs = filterpy.kalman.KalmanFilter(4, 2)
     theirs.F, theirs.H, theirs.Q, theirs.R = ours.F, ours.H, ours.Q, ours.R
     readings = [None if np.isnan(row).any() else row for row in z]
 
+    sensor = {"H": ours.H, "R": ours.R} if per_call else {}
+
     def run(model) -> None:
         for reading in readings:
             model.predict()
-            model.update(reading)
+            model.update(reading, **sensor)
 
-    what = "predict and update, 4 states"
+    what = "predict and update, 4 states" + (", H and R given" if per_call else "")
     return compare(what, partial(run, ours), "filterpy", partial(run, theirs), steps)

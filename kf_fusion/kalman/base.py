@@ -174,7 +174,7 @@ class Filter(ABC):
 
     def _move_to(self, x: Array, P: Array) -> None:
         """Each step makes new arrays, so that those a caller has kept stay as they were."""
-        attributes = vars(self)
+        attributes = self.__dict__
         attributes["x"], attributes["P"] = x, P
 
     def _predict(self, mean: Array, F: Array, Q: Array) -> None:
@@ -197,7 +197,7 @@ class Filter(ABC):
         nis, log_likelihood = steps.update(x, P, innovation, H, R, self._scratch[size])
         if not math.isfinite(nis):
             raise ArgumentError("z or the estimate is infinite; mark a missing value with NaN")
-        if nis == 0.0 and np.isnan(innovation).all():
+        if nis == 0.0 and all(map(math.isnan, innovation.tolist())):
             nis = math.nan
         elif adaptation := self._adaptation:
             if "Q" in adaptation.names:

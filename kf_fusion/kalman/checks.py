@@ -10,10 +10,12 @@ from numpy.typing import ArrayLike
 
 from kf_fusion.errors import InputError
 from kf_fusion.kalman.arrays import Array
+from kf_fusion.kalman.dense import is_definite
 
 # Asymmetry or a negative eigenvalue up to this, in units of correlation, is taken as rounding.
 ROUNDING = 1e-6
 FLOAT = np.dtype(float)
+MISSING = np.array(math.nan)
 
 
 class ArgumentError(InputError, ValueError):
@@ -23,6 +25,8 @@ class ArgumentError(InputError, ValueError):
 def floats(name: str, value: Any) -> Array:
     """A fresh contiguous array, with NaN where the value is masked or None."""
     try:
+        if type(value) is np.ndarray:
+            return value.astype(float, order="C")
         if isinstance(value, np.ma.MaskedArray):
             value = np.ma.filled(value.astype(float), np.nan)
         elif isinstance(value, list | tuple) and any(map(np.ma.isMaskedArray, value)):
@@ -34,7 +38,7 @@ def floats(name: str, value: Any) -> Array:
 
 def finite(name: str, value: ArrayLike) -> Array:
     array = floats(name, value)
-    if not np.isfinite(array).all():
+    if not math.isfinite(np.vdot(array, array)) and not np.isfinite(array).all():  # quick, exact
         raise ArgumentError(f"{name} must be finite, but holds NaN or infinity")
     return array
 
@@ -62,13 +66,16 @@ def matrix(
 ) -> Array:
     """A scalar multiplies the identity, and a flat list is one row. `rows=None` allows any."""
     array = finite(name, value)
-    array = array * np.eye(columns) if array.ndim == 0 else np.atleast_2d(array)
+    if array.ndim < 2:
+        array = array[None] if array.ndim else array * np.eye(columns)
     return shaped(name, array, (rows or array.shape[-2], columns), varying)
 
 
 def covariance(name: str, value: ArrayLike, size: int, varying: bool = False) -> Array:
     """A scalar multiplies the identity, and a flat list is the diagonal."""
     array = finite(name, value)
+    if array.shape == (size, size) and is_definite(array, np.empty((size, size))):
+        return array  # the usual case, in which the rest would cost more than filtering
     diagonal = array.ndim == 0 or array.shape == (size,)
     array = array * np.eye(size) if diagonal else shaped(name, array, (size, size), varying)
     if array.diagonal(0, -2, -1).min() < 0:
@@ -97,6 +104,8 @@ def reading(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     """One observation. A lone None or NaN means that all of it is missing."""
     if type(value) is np.ndarray and value.shape == shape and value.dtype is FLOAT:
         return value  # the usual case, in which converting would cost more than filtering
+    if value is None:
+        return MISSING
     array = floats(name, value)
     return array if array.ndim == 0 and math.isnan(array) else shaped(name, array.ravel(), shape)
 

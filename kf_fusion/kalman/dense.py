@@ -43,6 +43,17 @@ def affine(target: Array, matrix: Array, x: Array, offset: Array) -> None:
         target[i] = total
 
 
+@entry_point
+def is_definite(matrix: Array, root: Array) -> bool:
+    """Whether a matrix is exactly symmetric and positive definite. `root` is scratch."""
+    cholesky(root, matrix)
+    for i in range(len(matrix)):
+        for j in range(i + 1):
+            if matrix[i, j] != matrix[j, i] or not root[i, i] > 0.0:
+                return False
+    return True
+
+
 @kernel
 def add_symmetric(target: Array, first: Array, second: Array) -> None:
     """target = first + second, from their lower triangles. The target may be either of them."""

@@ -140,17 +140,16 @@ class KalmanFilter(Filter):
         return mean, F, Q
 
     def _observation(self, H: Any = None, R: Any = None, d: Any = None) -> Linearised:
-        if H is None:
-            H = self._at("H", self.step)
+        H = self._at("H", self.step) if H is None else checks.matrix("H", H, None, self.n_states)
+        size = len(H)
+        if R is None and size != self.n_observed:
+            raise ArgumentError(f"H has {size} rows, unlike the filter's: give R too")
+        R = self._at("R", self.step) if R is None else checks.covariance("R", R, size)
+        if d is not None:
+            d = checks.vector("d", d, size)
         else:
-            H = checks.matrix("H", H, None, self.n_states)
-            if len(H) != self.n_observed:
-                if R is None:
-                    raise ArgumentError(f"H has {len(H)} rows, unlike the filter's: give R too")
-                d = 0.0 if d is None else d
-        R = self._at("R", self.step) if R is None else checks.covariance("R", R, len(H))
-        d = self._at("d", self.step, 1) if d is None else checks.vector("d", d, len(H))
-        expected = np.empty(len(H))
+            d = self._at("d", self.step, 1) if size == self.n_observed else np.zeros(size)
+        expected = np.empty(size)
         affine(expected, H, self.x, d)
         return expected, H, R
 
