@@ -25,6 +25,23 @@ def new_folder(path: Path) -> Iterator[Path]:
             file.rename(path / file.name)
 
 
+@contextlib.contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yield a hidden path of the same name, whose file becomes `path` if the block succeeds."""
+    with _scratch_beside(path) as scratch:
+        _refuse_if_there(path)
+        staged = scratch / path.name
+        yield staged
+        _refuse_if_there(path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        staged.rename(path)
+
+
+def _refuse_if_there(path: Path) -> None:
+    if path.exists() or path.is_symlink():
+        raise InputError(f"{path} exists; name a new file")
+
+
 def _refuse_if_used(path: Path) -> None:
     if path.exists() and (not path.is_dir() or any(path.glob("[!.]*"))):
         raise InputError(f"{path} is in use; give --output a new or empty folder")
