@@ -38,10 +38,11 @@ START_TURN_SIGMA = 1.0  # rad/s
 class Estimator:
     """Measurement records in; estimates and outcomes out."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, has_clone: bool = False) -> None:
+        """`has_clone` doubles the state with entries that no model touches, for smoothing."""
         self.config = config
         self.plan = make_plan(config)
-        size = self.plan.size
+        size = self.plan.size * (2 if has_clone else 1)
         self.store = Store(
             np.zeros(PLACES, BELIEF),
             np.zeros((PLACES, size + 4)),
