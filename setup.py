@@ -14,6 +14,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.10",
     packages=find_packages(include=[PACKAGE, f"{PACKAGE}.*"]),
+    package_data={f"{PACKAGE}.offline.report": ["*.html"]},
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{PACKAGE}"]),
         (f"share/{PACKAGE}", ["package.xml"]),
@@ -21,6 +22,9 @@ setup(
         (f"share/{PACKAGE}/config", glob("config/*.*")),
     ],
     install_requires=[
+        "Jinja2",
+        "lz4",
+        "matplotlib",
         "numba",
         "numpy",
         "pymap3d",
@@ -29,6 +33,7 @@ setup(
         "scipy",
         "tqdm",
         "transforms3d",
+        "zstandard",
     ],
     # colcon picks pytest as the test runner when it finds it here.
     extras_require={"test": ["pytest"]},

@@ -55,6 +55,7 @@ def make_parser() -> Parser:
     sub.add_argument(
         "--datum", type=float, nargs=3, metavar=("LAT", "LON", "ALT"), help="the map's origin"
     )
+    add_replay_options(sub)
 
     sub = command("simulate", simulate)
     sub.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new folder")
@@ -73,15 +74,41 @@ def add_bag_arguments(parser: Parser) -> None:
     )
 
 
+def add_replay_options(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--smooth", action="store_true", help="use the whole bag for every row")
+    add("--truth", type=Path, metavar="TUM", help="a true trajectory to measure the errors by")
+    add("--report", action="store_true", help="also write report.html")
+    add("--write-bag", action="store_true", help="also write the node's topics as an MCAP bag")
+    add("--start", type=float, default=0.0, metavar="S", help="skip the bag's first S seconds")
+    add("--end", type=float, default=float("inf"), metavar="S", help="stop S seconds into the bag")
+    add(
+        "--withhold",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("SENSOR", "START", "END"),
+        help="leave a sensor out between two times; may be repeated",
+    )
+
+
 def replay(arguments: argparse.Namespace) -> None:
     """Run the estimator over a bag."""
     from kf_fusion.config.loading import load, spec_of
 
     datum = arguments.datum and spec_of("datum").check("--datum", arguments.datum)
     config = arguments.config and load(arguments.config)
-    from kf_fusion.offline.replay import replay
+    from kf_fusion.offline.excerpt import Excerpt, Withheld
+    from kf_fusion.offline.replay import Options, replay
 
-    print(replay(arguments.bag, arguments.output, config, datum))
+    try:
+        withheld = tuple(Withheld(name, *map(float, span)) for name, *span in arguments.withhold)
+    except ValueError:
+        raise InputError("--withhold takes a sensor and two times in s, as in gps 30 60") from None
+    excerpt = Excerpt(arguments.start, arguments.end, withheld)
+    switches = arguments.smooth, arguments.write_bag, arguments.report
+    options = Options(excerpt, arguments.truth, *switches)
+    print(replay(arguments.bag, arguments.output, config, datum, options))
 
 
 def simulate(arguments: argparse.Namespace) -> None:

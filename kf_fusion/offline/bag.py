@@ -2,14 +2,18 @@
 
 import contextlib
 import functools
+import logging
 import re
+import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import zstandard
 from rosbags import rosbag1, rosbag2
 
 from kf_fusion.errors import InputError
+from kf_fusion.offline.salvage import Remains, journal_of
 
 SUFFIXES = (".mcap", ".db3", ".bag")
 METADATA = "metadata.yaml"
@@ -23,21 +27,27 @@ class Topic(NamedTuple):
 
 
 class Bag:
-    """A rosbag2 folder, a bare .mcap, .db3 or ROS 1 .bag file, or a folder of such files."""
+    """A rosbag2 folder, a bare .mcap, .db3 or ROS 1 .bag file, or a folder of such files.
+
+    One that was cut off gives what it holds, and `warnings` are logged.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.topics: dict[str, Topic] = {}
-        self._readers: list[Any] = []
+        self.warnings: list[str] = []
+        self._readers: list[tuple[Any, bool]] = []  # each with whether it reads ROS 1
         self._open = contextlib.ExitStack()
 
     def __enter__(self) -> "Bag":
         with self._explained(), contextlib.ExitStack() as stack:
-            for part in _parts(self.path):
-                reader = rosbag1.Reader(part) if part.suffix == ".bag" else rosbag2.Reader(part)
-                self._readers.append(stack.enter_context(reader))
+            self._add(_file_or_folder(self.path), stack)
+            if self.warnings and not any(reader.connections for reader, _ in self._readers):
+                raise EOFError("it is damaged, and no message is left")
             self._open = stack.pop_all()
-        for connection in (c for reader in self._readers for c in reader.connections):
+        for warning in self.warnings:
+            _warn_once(warning)
+        for connection in (c for reader, _ in self._readers for c in reader.connections):
             name = absolute(connection.topic)
             before = self.topics[name].count if name in self.topics else 0
             self.topics[name] = Topic(connection.msgtype, before + connection.msgcount)
@@ -49,13 +59,43 @@ class Bag:
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, bytes]]:
         """Topic, receive time and bytes, in the order received."""
         with self._explained():
-            for reader in self._readers:
+            for reader, is_ros1 in self._readers:
                 wanted = [c for c in reader.connections if absolute(c.topic) in topics]
                 names = {connection.id: absolute(connection.topic) for connection in wanted}
-                is_ros1 = isinstance(reader, rosbag1.Reader)
                 for connection, received, raw in reader.messages(wanted) if wanted else ():
-                    message = _from_ros1(raw, connection.msgtype) if is_ros1 else raw
+                    message = _from_ros1(raw, connection.msgtype) if is_ros1 else _plain(raw)
                     yield names[connection.id], received, message
+
+    def _add(self, part: Path, stack: contextlib.ExitStack) -> None:
+        if part.is_dir():
+            self._add_folder(part, stack)
+            return
+        suffix = _storage_name(part).suffix
+        file = _unpack(part, stack) if part.suffix == ".zstd" else part
+        reader: Any = None
+        if not journal_of(file):
+            with contextlib.suppress(Exception):  # whatever is wrong, the start may be sound
+                library = rosbag1 if suffix == ".bag" else rosbag2
+                reader = stack.enter_context(library.Reader(file))
+        if reader is None:
+            reader = Remains(file, suffix)
+            count = sum(connection.msgcount for connection in reader.connections)
+            self.warnings.append(f"{part} is cut off or damaged; using its first {count} messages")
+        self._readers.append((reader, suffix == ".bag"))
+
+    def _add_folder(self, folder: Path, stack: contextlib.ExitStack) -> None:
+        cause = f"it has no {METADATA}"
+        if (folder / METADATA).exists():
+            try:
+                self._readers.append((stack.enter_context(rosbag2.Reader(folder)), False))
+                return
+            except Exception as error:
+                cause = _one_line(error)
+        files = _files_in(folder)
+        if (folder / METADATA).exists() or _storage_name(files[0]).suffix != ".bag":
+            self.warnings.append(f"{folder} is not a finished bag ({cause}); using the files in it")
+        for file in files:
+            self._add(file, stack)
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
@@ -64,10 +104,9 @@ class Bag:
         except InputError:
             raise
         except Exception as error:  # damage surfaces as any of a dozen libraries' errors
-            cause = " ".join(str(error).split()).rstrip(".") or type(error).__name__
             raise InputError(
-                f"cannot read the bag {self.path} ({cause}); copy it again, or repair it with "
-                "`ros2 bag reindex` or `mcap recover`"
+                f"cannot read the bag {self.path} ({_one_line(error)}); copy it again, or repair "
+                "it with `ros2 bag reindex` or `mcap recover`"
             ) from error
 
 
@@ -75,42 +114,64 @@ def absolute(topic: str) -> str:
     return "/" + topic.lstrip("/")
 
 
-def _parts(path: Path) -> list[Path]:
+def _one_line(error: Exception) -> str:
+    return " ".join(str(error).split()).rstrip(".") or type(error).__name__
+
+
+@functools.cache
+def _warn_once(warning: str) -> None:
+    logging.getLogger(__name__).warning("kf_fusion: warning: %s", warning)
+
+
+def _file_or_folder(path: Path) -> Path:
     if not path.exists():
         raise InputError(f"there is no bag at {path}; check the path")
     if path.name == METADATA:
-        return [path.parent]
-    if path.is_file():
-        return [_file_or_its_folder(path)]
-    if (path / METADATA).exists():
-        return [path]
-    files = [file for file in path.glob("*") if file.suffix in SUFFIXES and file.is_file()]
+        return path.parent
+    if path.is_file() and _storage_name(path).suffix not in SUFFIXES:
+        raise InputError(
+            f"{path} is not a bag ({', '.join(SUFFIXES)}); give a rosbag2 folder or a bag file"
+        )
+    return path
+
+
+def _storage_name(file: Path) -> Path:
+    """rosbag2 adds .zstd to a file that it has compressed, and ROS 1 .active while it records."""
+    return file.with_suffix("") if file.suffix in (".zstd", ".active") else file
+
+
+def _files_in(path: Path) -> list[Path]:
+    """The parts of a folder's one recording, in order."""
+    files = [
+        file
+        for file in path.glob("*")
+        if _storage_name(file).suffix in SUFFIXES
+        and file.is_file()
+        and not (file.suffix == ".zstd" and file.with_suffix("").exists())  # half compressed
+    ]
     if not files:
         inside = min((file.parent for file in path.glob(f"*/{METADATA}")), default=None)
         remedy = f"did you mean {inside}?" if inside else "give a rosbag2 folder or a bag file"
         raise InputError(f"{path} is not a bag ({', '.join(SUFFIXES)}); {remedy}")
-    splits = [SPLIT_NAME.fullmatch(file.stem) for file in files]
+    splits = [SPLIT_NAME.fullmatch(_storage_name(file).stem) for file in files]
     keys = [(split[1], int(split[2] or 0)) for split in splits if split]
     if len({recording for recording, _ in keys}) > 1 or len(set(keys)) < len(files):
         raise InputError(f"{path} holds several recordings; name one, such as {min(files)}")
     return [file for _, file in sorted(zip(keys, files, strict=True))]
 
 
-def _file_or_its_folder(file: Path) -> Path:
-    """Only the metadata says how rosbag2 compressed a file."""
-    metadata = file.with_name(METADATA)
-    text = metadata.read_text(errors="replace") if metadata.is_file() else ""
-    if file.name in text and re.search(r"compression_format: \W?zstd", text):
-        if len(list(file.parent.glob(f"*{file.suffix}"))) > 1:
-            raise InputError(f"{file} is one part of a compressed bag; give {file.parent}")
-        return file.parent
-    if file.suffix == ".zstd":
-        raise InputError(f"{file} has no {METADATA} beside it; unpack it with `zstd -d`")
-    if file.suffix not in SUFFIXES:
-        raise InputError(
-            f"{file} is not a bag ({', '.join(SUFFIXES)}); give a rosbag2 folder or a bag file"
-        )
-    return file
+def _unpack(file: Path, stack: contextlib.ExitStack) -> Path:
+    copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), file.stem)
+    damage = contextlib.suppress(zstandard.ZstdError)  # the copy is then one that was cut off
+    with file.open("rb") as packed, copy.open("wb") as plain, damage:
+        zstandard.ZstdDecompressor().copy_stream(packed, plain)
+    return copy
+
+
+def _plain(raw: bytes) -> bytes:
+    """Only the metadata says that rosbag2 compressed each message, and that may be lost."""
+    is_packed = raw[:4] == zstandard.FRAME_HEADER
+    return zstandard.ZstdDecompressor().decompressobj().decompress(raw) if is_packed else raw
 
 
 @functools.cache

@@ -1,6 +1,6 @@
 """Run a pipeline over a recording, with ticks where the node's timer would have fired."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -13,8 +13,13 @@ MOST_TICKS = 4096  # a call, which bounds memory however sparse the messages are
 LONGEST_SILENCE = 600 * SECOND  # a longer one gets no ticks, so a leap of years fills no disk
 
 
-def play(pipeline: Pipeline, chunks: Iterable[Chunk]) -> Iterator[tuple[Records, Records]]:
-    """Yield estimates and outcomes."""
+def play(
+    pipeline: Pipeline,
+    chunks: Iterable[Chunk],
+    most_ticks: int = MOST_TICKS,
+    on_decoded: Callable[[Records], None] = lambda _: None,
+) -> Iterator[tuple[Records, Records]]:
+    """Yield estimates and outcomes. `on_decoded` sees the measurements before they are fused."""
     estimator, period = pipeline.estimator, round(SECOND / pipeline.config.frequency)
     nothing = np.empty(0, MEASUREMENT)
     next_tick: int | None = None
@@ -24,13 +29,14 @@ def play(pipeline: Pipeline, chunks: Iterable[Chunk]) -> Iterator[tuple[Records,
             pipeline.restart()
             next_tick = None
         records = pipeline.decode(chunk.messages, chunk.sources.tolist(), chunk.arrivals.tolist())
+        on_decoded(records)
         while len(records):
             arrivals = records["arrival"]
             if next_tick is None or arrivals[0] - next_tick > LONGEST_SILENCE:
                 next_tick = int(arrivals[0])
             silences = np.flatnonzero(np.diff(arrivals) > LONGEST_SILENCE)
             end = min(
-                arrivals[silences[0] if len(silences) else -1], next_tick + MOST_TICKS * period
+                arrivals[silences[0] if len(silences) else -1], next_tick + most_ticks * period
             )
             # A tick at `end` itself must wait for the rest of what arrives then.
             ticks = np.arange(next_tick, end, period)

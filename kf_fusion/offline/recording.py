@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from kf_fusion.config import Config
+from kf_fusion.errors import InputError
 from kf_fusion.fusion.plan import make_plan
 from kf_fusion.fusion.records import SECOND
 from kf_fusion.kalman.arrays import Records
@@ -18,9 +19,9 @@ from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.offline.bag import TF_TYPES, Bag
 from kf_fusion.offline.clock import CLOCK, Arrival, ReplayClock
 from kf_fusion.offline.discovery import find_sensors, match_topics, topics_of
+from kf_fusion.offline.excerpt import JUMP_BACK, Excerpt, Stopwatch
 
 CHUNK = 8192  # messages
-JUMP_BACK = 3 * SECOND  # a smaller step back is jitter, not a new timeline
 
 
 class Chunk(NamedTuple):
@@ -33,12 +34,15 @@ class Chunk(NamedTuple):
 class Recording:
     """With no config, the sensors are found by message type."""
 
-    def __init__(self, bag: Bag, config: Config | None) -> None:
-        self.bag = bag
+    def __init__(self, bag: Bag, config: Config | None, excerpt: Excerpt | None = None) -> None:
+        self.bag, self.excerpt = bag, excerpt or Excerpt()
+        self.duration = 0.0  # s from the start to where `chunks` has read
+        self._origin = 0  # the clock's reading at the start
         static = [topic for topic in topics_of(bag, TF_TYPES) if topic.endswith("/tf_static")]
         if config:
             make_plan(config)  # its errors come before any about topics
         self.config = match_topics(config, bag) if config else find_sensors(bag)
+        self.excerpt.check(list(self.config.sensors))
         self.static_transforms = [message for _, _, message in bag.messages(self._ours(static))]
         if not config:
             self.config = dataclasses.replace(self.config, base_frame=self._find_base_frame())
@@ -52,7 +56,34 @@ class Recording:
             pipeline.add_static_transforms(message)
         return pipeline
 
+    def stopwatch(self) -> Stopwatch:
+        """Gives the excerpt's times for clock readings that stem from `chunks`."""
+        return Stopwatch(lambda reading: reading - self._origin)
+
     def chunks(self, show_progress: bool = False) -> Iterator[Chunk]:
+        """The excerpt, from its start on each call. No chunk is empty."""
+        stopwatch, sensors = Stopwatch(), list(self.config.sensors)
+        has_begun = restarts = False
+        for chunk in self._whole(show_progress):
+            elapsed = stopwatch.read(chunk.arrivals)
+            self.duration = min(stopwatch.elapsed / SECOND, self.excerpt.end)
+            kept = self.excerpt.keeps(elapsed / SECOND, chunk.sources, sensors)
+            restarts |= chunk.restarts and has_begun
+            if kept.any():
+                if not has_begun:
+                    self._origin = int(chunk.arrivals[0] - elapsed[0])
+                messages = list(itertools.compress(chunk.messages, kept.tolist()))
+                yield Chunk(messages, chunk.sources[kept], chunk.arrivals[kept], restarts)
+                has_begun, restarts = True, False
+            if self.duration == self.excerpt.end:
+                break
+        if not has_begun and self.excerpt != Excerpt():
+            raise InputError(
+                f"--start, --end and --withhold leave no message of the {self.duration:.1f} s "
+                "read; give seconds from the bag's start"
+            )
+
+    def _whole(self, show_progress: bool) -> Iterator[Chunk]:
         latest: int | None = None
         for messages, sources, readings in self._clocked(show_progress):
             start, restarts = 0, False

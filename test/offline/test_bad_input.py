@@ -37,14 +37,14 @@ def test_several_recordings_in_a_folder(tmp_path, refusal):
     assert "several recordings" in refusal("replay", tmp_path)
 
 
-@pytest.mark.parametrize("kept", [0.0, 0.5])
+@pytest.mark.parametrize("kept", [0, 200])
 @pytest.mark.parametrize("storage", ["MCAP", "SQLITE3", "ROS1"])
-def test_a_file_that_is_cut_short(tmp_path, refusal, storage, kept):
+def test_a_file_that_is_cut_before_its_first_message(tmp_path, refusal, storage, kept):
     if storage == "ROS1":
         file = write_ros1(tmp_path / "drive.bag", ROWS)
     else:
         file = next(write(tmp_path / "drive", ROWS, storage).glob("drive*"))
-    os.truncate(file, int(kept * file.stat().st_size))
+    os.truncate(file, kept)
     for path in (file, file.parent):
         assert "cannot read the bag" in refusal("replay", path)
 
@@ -55,12 +55,6 @@ def test_damage_inside_a_compressed_file(tmp_path, refusal):
     start = data.index(b"\x28\xb5\x2f\xfd")  # the first zstd frame
     file.write_bytes(data[: start + 4] + bytes(200) + data[start + 204 :])
     assert "cannot read the bag" in refusal("replay", file)
-
-
-@pytest.mark.parametrize("text", ["", "{", "rosbag2_bagfile_information: {version: 5}"])
-def test_broken_metadata(refusal, bag, text):
-    (bag / "metadata.yaml").write_text(text)
-    assert "cannot read the bag" in refusal("replay", bag)
 
 
 @pytest.mark.parametrize("count", [0, 1])
@@ -99,6 +93,12 @@ def test_a_bad_config(tmp_path, refusal, bag, old, new, words):
         (("--datum", 151, -33, 0), "not on Earth"),
         (("--datum", "nan", 0, 0), "--datum must be finite"),
         (("--datum", 48, 11), "expected 3 arguments"),
+        (("--start", 5, "--end", 1), "is no span"),
+        (("--start", "nan"), "is no span"),
+        (("--start", 60), "leave no message of the 2."),
+        (("--withhold", "gnss", 0, 1), "choose gps or imu or wheels"),
+        (("--withhold", "gps", "0s", 1), "a sensor and two times"),
+        (("--truth", "missing.tum"), "cannot read it"),
         (("--fast",), "unrecognized arguments"),
     ],
 )
@@ -141,6 +141,6 @@ def test_an_interrupt_leaves_nothing_behind(refusal, bag, monkeypatch, number):
     monkeypatch.setattr(Tables, "write", lambda *_: signal.raise_signal(number))
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     try:
-        assert "interrupted" in refusal("replay", bag, code=130)
+        assert "interrupted" in refusal("replay", bag, "--write-bag", "--report", code=130)
     finally:
         signal.signal(signal.SIGINT, before)

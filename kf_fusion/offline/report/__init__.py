@@ -1,0 +1,1 @@
+"""`replay --report`: one HTML page that says how a replay went."""
