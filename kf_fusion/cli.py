@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 from kf_fusion.errors import InputError
 
+FAULTS_FOUND = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
 LONGEST_SIMULATION = 4 * 3600.0  # s; the drive is held in memory
@@ -56,6 +57,14 @@ def make_parser() -> Parser:
         "--datum", type=float, nargs=3, metavar=("LAT", "LON", "ALT"), help="the map's origin"
     )
     add_replay_options(sub)
+
+    sub = command("check", check)
+    add_bag_arguments(sub)
+    sub.add_argument("--json", action="store_true", help="print the findings for a program")
+
+    sub = command("allan", allan)
+    add_bag_arguments(sub)
+    sub.add_argument("--plot", type=Path, metavar="FILE", help="a new .png, .svg or .pdf")
 
     sub = command("simulate", simulate)
     sub.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new folder")
@@ -109,6 +118,28 @@ def replay(arguments: argparse.Namespace) -> None:
     switches = arguments.smooth, arguments.write_bag, arguments.report
     options = Options(excerpt, arguments.truth, *switches)
     print(replay(arguments.bag, arguments.output, config, datum, options))
+
+
+def check(arguments: argparse.Namespace) -> int:
+    """Name what is wrong with a bag's sensors, and the settings that mend it."""
+    from kf_fusion.config.loading import load
+
+    config = arguments.config and load(arguments.config)
+    from kf_fusion.offline.check.run import check
+
+    checked = check(arguments.bag, config)
+    print(checked.as_json() if arguments.json else checked.as_text(with_sensors=not config))
+    return FAULTS_FOUND if checked.findings else 0
+
+
+def allan(arguments: argparse.Namespace) -> None:
+    """Fit the noise of a resting IMU, and print the config lines."""
+    from kf_fusion.config.loading import load
+
+    config = arguments.config and load(arguments.config)
+    from kf_fusion.offline.allan import allan
+
+    print(allan(arguments.bag, config, arguments.plot))
 
 
 def simulate(arguments: argparse.Namespace) -> None:

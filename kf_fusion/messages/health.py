@@ -15,6 +15,9 @@ LINGER = 5 * SECOND  # a problem is reported for this long after it was last see
 LEAST_SILENCE = 2 * SECOND
 MANY_REJECTED = 0.2
 ENOUGH_TURNING = 0.05  # rad²/s of shared turning before gyro and wheels are compared
+GRAVITY_TOLERANCE = 3.0  # m/s² by which the mean acceleration may differ from gravity
+IN_DEGREES = 10.0  # a gyro that reads this many times the turn rate is taken to be in deg/s
+DEGREE = 0.0174533  # rad
 LONGEST_WAIT = 256  # batches of outcomes that may wait to be counted
 
 TALLY = np.dtype(
@@ -41,6 +44,11 @@ class SensorReport(NamedTuple):
     is_silent: bool
     problems: list[Problem]
     figures: dict[str, str]
+
+
+def is_in_g(size: float) -> bool:
+    """Whether a mean acceleration of this size is gravity in units of g."""
+    return abs(size - 1.0) < 0.3
 
 
 class Health:
@@ -217,9 +225,9 @@ class Health:
         text = (
             f"acceleration averages {np.round(force, 2)} m/s² in the base frame, not (0, 0, 9.81)"
         )
-        if abs(size - 1.0) < 0.3:
+        if is_in_g(size):
             remedy = f"it is in g: set {key}.linear_scale: [9.80665, 9.80665, 9.80665]"
-        elif abs(size - imu.GRAVITY) > 3.0:
+        elif abs(size - imu.GRAVITY) > GRAVITY_TOLERANCE:
             remedy = f"it must include gravity: check the driver, or leave it out of {key}.fuse"
         else:
             remedy = f"correct {key}.mount, or the signs with {key}.linear_scale"
@@ -233,8 +241,8 @@ class Health:
         text = f"the gyro reads {ratio:.1f} times this sensor's turn rate"
         if ratio < -0.3:
             remedy = "one has the wrong sign: correct the IMU's mount, or set angular_scale to -1"
-        elif ratio > 10.0:
-            remedy = "if it is in deg/s, set the IMU's angular_scale to 0.0174533"
+        elif ratio > IN_DEGREES:
+            remedy = f"if it is in deg/s, set the IMU's angular_scale to {DEGREE}"
         else:
             return []
         return [Problem("turn_rate", f"{text}; {remedy}", ERROR)]

@@ -13,26 +13,31 @@ FOUND_BY_TYPE = {"gps": "gps", "imu": "imu", "odometry": "wheels"}
 OUTPUTS = ("odometry/filtered", "odometry/global", "odometry/local", "odometry/gps", "gps/filtered")
 
 
-def find_sensors(bag: Bag) -> Config:
+def is_output(topic: str) -> bool:
+    return any(output in topic for output in OUTPUTS)
+
+
+def find_sensors(bag: Bag, types: tuple[str, ...] = tuple(FOUND_BY_TYPE)) -> Config:
     sensors, choices = {}, []
-    for sensor_type, name in FOUND_BY_TYPE.items():
+    for sensor_type in types:
         topics = [
             topic
             for topic in topics_of(bag, SENSOR_TYPES[sensor_type].message_types)
-            if not any(output in topic for output in OUTPUTS)
+            if not is_output(topic)
         ]
         if len(topics) > 1:
             choices.append(f"{sensor_type} could be {' or '.join(topics)}")
         elif topics:
-            sensors[name] = SensorConfig(sensor_type, topics[0])
+            sensors[FOUND_BY_TYPE[sensor_type]] = SensorConfig(sensor_type, topics[0])
     if choices:
         raise InputError(
             f"{'; '.join(choices)}; name the topics in a file like config/default.yaml and pass "
             "it with --config"
         )
     if not sensors:
+        wanted = "Imu" if types == ("imu",) else "Imu, NavSatFix or Odometry"
         raise InputError(
-            f"{bag.path} has no Imu, NavSatFix or Odometry messages; record those topics, or name "
+            f"{bag.path} has no {wanted} messages; record those topics, or name "
             "other sensors with --config"
         )
     return Config(sensors=sensors)

@@ -90,6 +90,8 @@ class Imu(Sensor):
     accel_noise: float = 0.03  # m/s²
     gyro_bias: tuple[float, float, float] = (0.0, 0.0, 0.0)  # rad/s, sensor frame
     accel_bias: tuple[float, float, float] = (0.0, 0.0, 0.0)  # m/s², sensor frame
+    gyro_walk: float = 0.0  # rad/s/√s: random walk of the bias
+    accel_walk: float = 0.0  # m/s²/√s
     orientation: float | None = None  # rad added to true yaw; None reports no orientation
     orientation_noise: float = 0.01  # rad
 
@@ -103,6 +105,11 @@ class Imu(Sensor):
         fields["angular_velocity_covariance"] = _covariance(*[self.gyro_noise] * 3)
         fields["linear_acceleration"] = _noisy(force + self.accel_bias, self.accel_noise, random)
         fields["linear_acceleration_covariance"] = _covariance(*[self.accel_noise] * 3)
+        walks = {"angular_velocity": self.gyro_walk, "linear_acceleration": self.accel_walk}
+        for name, walk in walks.items():
+            if walk:
+                steps = random.normal(0.0, walk / np.sqrt(self.rate), rate.shape)
+                fields[name] += steps.cumsum(axis=0)
         if self.orientation is None:
             fields["orientation"][:, 3] = 1.0
             fields["orientation_covariance"][:, 0] = ABSENT
