@@ -221,7 +221,7 @@ class Health:
         force = self.pipeline.estimator.channels["memory"][index, imu.MEAN_FORCE :][:3]
         if channel.part.model != imu.ACCELEROMETER:
             return Problem("tilt", f"its orientation puts the robot on its side; check {key}.mount")
-        size = np.linalg.norm(force)
+        size = float(np.linalg.norm(force))
         text = (
             f"acceleration averages {np.round(force, 2)} m/s² in the base frame, not (0, 0, 9.81)"
         )

@@ -130,7 +130,7 @@ def _curves_of(imu: Sensor) -> list[Curve]:
                 f"readings in {count * period:.0f} s; record at rest for at least {SHORTEST:.0f} s "
                 f"and {FEWEST} readings, and for an hour or more to see the bias drift"
             )
-        for axis in np.flatnonzero(series.live_axes()):
+        for axis in np.flatnonzero(series.live_axes()).tolist():
             _refuse_motion(imu, field, axis, period)
             taus, deviations = allan_deviation(series.value[:, axis], period)
             name, terms = series.channel.part.axes[axis], fit(taus, deviations)

@@ -30,11 +30,11 @@ class Series:
     noise: Array  # a `Noise`
     verdict: Array
 
-    def keep(self, rows: Array) -> None:
+    def keep(self, rows: Records) -> None:
         for name in ("t", "delay", "value", "sigma", "noise", "verdict"):
             setattr(self, name, getattr(self, name)[rows])
 
-    def has_value(self) -> Array:
+    def has_value(self) -> Records:
         sound = np.isin(self.verdict, WITH_VALUE) & (np.abs(self.value) < LARGEST).all(axis=1)
         if self.channel.part.field in ("orientation", "position"):
             sound &= self.verdict != Verdict.INVALID
@@ -45,7 +45,7 @@ class Series:
         if not (np.diff(self.t) > 0).all():
             self.keep(np.unique(self.t, return_index=True)[1])
 
-    def live_axes(self) -> Array:
+    def live_axes(self) -> Records:
         """The axes that are measured and are not filled with one constant."""
         return np.isfinite(self.sigma).any(axis=0) & (self.value != self.value[0]).any(axis=0)[:3]
 

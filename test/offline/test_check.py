@@ -22,7 +22,8 @@ ROVER = rover(heading=1.0)
 
 def drive_of(motion=ROVER, seed=0, duration=90.0, gps_noise=0.5, **imu):
     biases = {"gyro_bias": (0.002, -0.003, 0.005), "accel_bias": (0.05, -0.04, 0.08)}
-    fitted = Imu(rate=25.0, **biases, **imu), Wheels(rate=10.0, scale=1.02)
+    holonomic = bool(motion.side_speed)
+    fitted = Imu(rate=25.0, **biases, **imu), Wheels(rate=10.0, scale=1.02, holonomic=holonomic)
     return simulate(motion, duration, (*fitted, Gps(noise=gps_noise, delay=0.1)), seed)
 
 
@@ -178,7 +179,8 @@ def test_faults_that_no_parameter_mends(tmp_path, check):
         (GPS, "gps_noise_units"),
     }
     assert named(findings) == faults
-    assert "<stddev> to 4." in next(f["fix"] for f in findings if f["topic"] == GPS)  # 4.5e-6°
+    (fix,) = (finding["fix"] for finding in findings if finding["topic"] == GPS)
+    assert float(fix.split("<stddev> to ")[1].split()[0]) == pytest.approx(0.5 / 111e3, rel=0.2)
 
 
 @pytest.mark.parametrize("publishers", [1, 2])

@@ -79,9 +79,9 @@ def _check_force(imu: Sensor) -> Iterator[Finding]:
         settings = rescale(imu, "linear", rounded(GRAVITY / size, 3))
         yield Finding(topic, "accel_units", f"{text}: its unit is wrong", settings)
     else:
-        settings = leave_out(imu, imu.series.pop("linear"))
+        without = leave_out(imu, imu.series.pop("linear"))
         advice = "have the driver include gravity"
-        yield Finding(topic, "no_gravity", f"{text}: it must include gravity", settings, advice)
+        yield Finding(topic, "no_gravity", f"{text}: it must include gravity", without, advice)
 
 
 def _gravity_text(imu: Sensor) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from kf_fusion.kalman.arrays import Array
+from kf_fusion.kalman.arrays import Array, Records
 from kf_fusion.offline.check.signals import Agreement, Signal, agreement, usual_scatter
 from kf_fusion.offline.readings import Sensor
 
@@ -66,8 +66,8 @@ def best_yaw_rate(sensors: list[Sensor]) -> Signal | None:
     return yaw_rate(turning[0]) if turning else None
 
 
-def chords(fixes: Signal) -> tuple[Array, Array]:
-    """For each fix, a later one that is far enough away to give a course; -1 if there is none."""
+def chords(fixes: Signal) -> tuple[Records, Records]:
+    """The fixes that start a chord, one a second; and for every fix, the end of its chord or -1."""
     length = max(SHORTEST_CHORD, CHORD_SIGMAS * usual_scatter(fixes.value.real))
     starts = np.unique(np.floor(fixes.t / WINDOW), return_index=True)[1]
     ends = np.full(len(fixes.t), -1)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from kf_fusion.fusion.records import Noise
 from kf_fusion.messages.health import DEGREE, IN_DEGREES
 from kf_fusion.offline.check import motion
 from kf_fusion.offline.check.findings import Finding, rounded
@@ -27,7 +28,7 @@ def rescale(sensor: Sensor, quantity: str, factor: ArrayLike) -> dict[str, list[
     """Scale the readings for the checks that follow, and return the setting that does so."""
     series, parameter = sensor.series[quantity], f"{quantity}_scale"
     series.value = series.value * np.asarray(factor, "f4")
-    is_stated = (series.noise == 0)[:, None] & np.equal(series.channel.noise, None)
+    is_stated = (series.noise == Noise.STATED)[:, None] & [not n for n in series.channel.noise]
     series.sigma = np.where(is_stated, series.sigma * np.abs(factor), series.sigma)
     total = np.multiply(getattr(sensor.config, parameter), factor)
     sensor.config = dataclasses.replace(sensor.config, **{parameter: tuple(total)})  # type: ignore[arg-type]

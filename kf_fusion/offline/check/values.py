@@ -76,7 +76,7 @@ def check_covariances(sensor: Sensor) -> Iterator[Finding]:
     """One finding of each kind, with a setting for every quantity that has the fault."""
     faults: dict[str, tuple[list[str], dict[str, float]]] = {}
     for quantity, series in sensor.series.items():
-        live = np.flatnonzero(series.live_axes() & series.channel.fused)
+        live = np.flatnonzero(series.live_axes()).tolist()
         axes = [axis for axis in live if not series.channel.noise[axis]]
         if quantity != "orientation" and axes and (fault := _judge(series, axes)):
             kind, text, sigmas = fault
