@@ -163,6 +163,12 @@ def test_a_missing_mount_is_found_from_the_motion(angles, tmp_path, check):
     np.testing.assert_allclose(euler2mat(*mount[3:]), euler2mat(*angles), atol=1e-5)
 
 
+def test_fixes_that_are_slow_but_rightly_stamped_are_no_fault(tmp_path, check):
+    drive = drive_of(duration=50.0, gps_noise=0.02)
+    drive.streams[GPS].arrivals += 1_400_000_000
+    assert check(write(tmp_path / "bag", rows_of(drive))) == []
+
+
 def test_faults_that_no_parameter_mends(tmp_path, check):
     drive = drive_of()
     imu, wheels, fixes = (drive.streams[topic] for topic in (IMU, WHEELS, GPS))

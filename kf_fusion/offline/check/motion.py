@@ -66,21 +66,21 @@ def best_yaw_rate(sensors: list[Sensor]) -> Signal | None:
     return yaw_rate(turning[0]) if turning else None
 
 
-def chords(fixes: Signal) -> tuple[Records, Records]:
+def chords(fixes: Signal, stretch: float = 1.0) -> tuple[Records, Records]:
     """The fixes that start a chord, one a second; and for every fix, the end of its chord or -1."""
-    length = max(SHORTEST_CHORD, CHORD_SIGMAS * usual_scatter(fixes.value.real))
+    length = stretch * max(SHORTEST_CHORD, CHORD_SIGMAS * usual_scatter(fixes.value.real))
     starts = np.unique(np.floor(fixes.t / WINDOW), return_index=True)[1]
     ends = np.full(len(fixes.t), -1)
-    for span in reversed(CHORD_TIMES):
+    for span in stretch * np.flip(CHORD_TIMES):
         later = np.searchsorted(fixes.t, fixes.t + 0.95 * span).clip(max=len(ends) - 1)
         far = np.abs(fixes.value[later] - fixes.value) > length
         ends = np.where(far & (fixes.t[later] - fixes.t < span + 2 * WINDOW), later, ends)
     return starts[ends[starts] >= 0], ends
 
 
-def course_turns(gps: Sensor) -> Turns:
+def course_turns(gps: Sensor, stretch: float) -> Turns:
     t, place = fixes = track(gps)
-    first, ends = chords(fixes)
+    first, ends = chords(fixes, stretch)
     first = first[ends[ends[first]] >= 0]
     second, third = ends[first], ends[ends[first]]
     angle = np.angle((place[third] - place[second]) / (place[second] - place[first]))

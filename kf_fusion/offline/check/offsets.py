@@ -14,11 +14,13 @@ from kf_fusion.offline.readings import Sensor
 
 AHEAD = 0.1  # s: no message arrives this long before its stamp
 BEHIND = 1.0  # s: a longer delay is a wrong clock, unless the motion bears the stamps out
+IMU_BEHIND = 0.4  # s, likewise, for a sensor that computes next to nothing
 LEAST_OFFSET = 0.2  # s; smaller ones are common, and are for `tune`
 SHIFTS = np.arange(-40, 41) * 0.05  # s
 CLEAR_GAIN = 3.0  # times less misfit, for an offset that only the motion shows
 LONGEST_DELAY = 29.0  # s that `history` can cover
 STRETCH = np.arange(0.0, 15.0, 0.2)  # s: the samples of a stretch that is fitted as a whole
+RESTING = 0.005  # m/s, at which a gyro mostly reads its bias
 MOST_STRETCHES = 200
 
 Misfit = Callable[[float], Array]  # by stretch, if this is added to a sensor's stamps
@@ -28,7 +30,7 @@ def check_delays(sensors: list[Sensor], config: Config) -> Iterator[Finding]:
     """Stamps that are far from the time of arrival."""
     for sensor in sensors:
         delay = _delay(sensor)
-        if -AHEAD <= delay <= BEHIND:
+        if -AHEAD <= delay <= (IMU_BEHIND if sensor.config.type == "imu" else BEHIND):
             continue
         misfit = _misfit(sensor, sensors) if 0 < delay < LONGEST_DELAY else None
         if not (misfit and _is_better(misfit(0.0), misfit(delay))):
@@ -80,8 +82,9 @@ def _shift(sensor: Sensor, seconds: float, text: str) -> Finding:
 
 def _is_better(this: Array, that: Array) -> bool:
     """Whether the stretches favour one misfit over another by more than chance."""
-    gain = that - this
-    return len(gain) > 2 and bool(gain.mean() > 3.0 * gain.std(ddof=1) / np.sqrt(len(gain)))
+    gain = np.log(that / this)
+    is_steady = len(gain) > 2 and gain.mean() > 3.0 * gain.std(ddof=1) / np.sqrt(len(gain))
+    return bool(is_steady or CLEAR_GAIN * this.sum() < that.sum())
 
 
 def _misfit(sensor: Sensor, sensors: list[Sensor]) -> Misfit | None:
@@ -92,8 +95,12 @@ def _misfit(sensor: Sensor, sensors: list[Sensor]) -> Misfit | None:
     wheels = motion.wheels_of(others, "linear")
     if rate and wheels and sensor.config.type == "gps" and "position" in sensor.series:
         t, body = motion.velocity(wheels[0])
-        reckoned = Signal(t, body * np.exp(1j * rate.integral().at(t))).integral()
-        return _stretch_misfit(motion.track(sensor), reckoned)
+        resting = rate.at(t[np.abs(body) < RESTING])
+        bias = np.median(resting) if len(resting) else 0.0
+        forward = np.exp(1j * (rate.integral().at(t) - bias * t))
+        lever = 0.0 if sensor.mount is None else complex(*sensor.mount[:2, 3])
+        antenna = Signal(t, body * forward).integral().value + lever * forward
+        return _stretch_misfit(motion.track(sensor), Signal(t, antenna))
     return None
 
 
@@ -114,6 +121,7 @@ def _stretch_misfit(own: Signal, other: Signal) -> Misfit | None:
         model = model - model.mean(axis=1, keepdims=True)
         explained = np.abs((values * model.conj()).sum(axis=1)) ** 2
         power = (np.abs(model) ** 2).sum(axis=1)
-        return (np.abs(values) ** 2).sum(axis=1) - explained / (power + 1e-12) + 1e-9
+        left = (np.abs(values) ** 2).sum(axis=1) - explained / (power + 1e-12)
+        return np.maximum(left, 1e-9)
 
     return misfit

@@ -19,6 +19,8 @@ SAME_TURN = 2.5  # turns agree within this factor, skid-steer wheels included
 CLOSE_FIT = 0.9  # correlation that tells a wrong scale from wheels that slip
 SAME_SPEED = 1.25  # likewise; the estimator learns smaller errors
 SPEED_UNITS = {"km/h": 3.6, "mph": 2.23694, "cm/s": 100.0, "mm/s": 1000.0}  # in 1 m/s
+CHORD_STRETCHES = (1.0, 2.5, 6.0)  # long chords see past fixes that wander
+HARDEST_CORNER = 30.0  # m/s²: no tyre grips like this
 FEWEST_CHORDS = 10
 SWING_TIME = 3.0  # s between two velocities whose directions are compared
 SWUNG = 0.05  # m²/s²: least sum of squared velocity changes that are worth explaining
@@ -38,7 +40,7 @@ def rescale(sensor: Sensor, quantity: str, factor: ArrayLike) -> dict[str, list[
 def witnesses(sensor: Sensor, sensors: list[Sensor]) -> Iterator[motion.Turns]:
     """The turns that the others saw, the most trustworthy first."""
     for gps in motion.of_type(sensors, "position", "gps"):
-        yield motion.course_turns(gps)
+        yield from (motion.course_turns(gps, stretch) for stretch in CHORD_STRETCHES)
     for imu in motion.of_type(sensors, "orientation", "imu"):
         if _has_upright_orientation(imu):
             source = f"the orientation of {imu.config.topic}"
@@ -51,9 +53,9 @@ def witnesses(sensor: Sensor, sensors: list[Sensor]) -> Iterator[motion.Turns]:
 def _has_upright_orientation(imu: Sensor) -> bool:
     """Whether its orientation puts gravity's reaction up, as one in east-north-up does."""
     orientation, force = imu.series["orientation"], imu.series.get("linear")
-    if not force or orientation.t[-1] - orientation.t[0] < motion.WINDOW:
+    if orientation.t[-1] - orientation.t[0] < motion.WINDOW:
         return False
-    mean = force.value.mean(axis=0, dtype=float)
+    mean = force.value.mean(axis=0, dtype=float) if force else imu.rotation[2]
     sample = Rotation.from_quat(orientation.value[:: 1 + len(orientation.t) // 100])
     return bool(np.median(sample.apply(mean)[:, 2]) > 0.7 * np.linalg.norm(mean))
 
@@ -73,7 +75,10 @@ def judge_turns(
 def check_turn_units(sensor: Sensor, rate: Signal, sensors: list[Sensor]) -> Iterator[Finding]:
     kind = "gyro_units" if sensor.config.type == "imu" else "turn_units"
     ticks = rate.ticks(motion.WINDOW)
-    peak = np.nanmax(np.abs(rate.mean(ticks, ticks + motion.WINDOW)), initial=0.0)
+    rates = np.nan_to_num(np.abs(rate.mean(ticks, ticks + motion.WINDOW)))
+    wheels = motion.wheels_of(sensors, "linear")
+    speeds = np.abs(motion.velocity(wheels[0]).at(ticks)) if wheels else 0.0
+    is_impossible = rates.max() > FASTEST_TURN or np.median(rates * speeds) > HARDEST_CORNER
     judged = judge_turns(rate, sensor, sensors)
     if judged and (ratio := abs(judged[0].ratio)) > SAME_TURN:
         text, factor = f"it turns {ratio:.1f} times as far as {judged[1]}", rounded(1 / ratio, 3)
@@ -81,8 +86,9 @@ def check_turn_units(sensor: Sensor, rate: Signal, sensors: list[Sensor]) -> Ite
             text, factor = f"{text}: it is in deg/s", DEGREE
         elif abs(judged[0].correlation) < CLOSE_FIT:
             return
-    elif not judged and peak > FASTEST_TURN:
-        text, factor = f"it reads {peak:.0f} rad/s for a whole second: it is in deg/s", DEGREE
+    elif not judged and is_impossible:
+        text = f"it reads {rates.max():.1f} rad/s for a whole second, which no robot can: deg/s"
+        factor = DEGREE
     else:
         return
     yield Finding(sensor.config.topic, kind, text, rescale(sensor, "angular", factor))
@@ -117,15 +123,15 @@ def check_twist_frame(wheels: Sensor, sensors: list[Sensor]) -> Iterator[Finding
     rates += map(motion.yaw_rate, motion.of_type(sensors, "angular", "imu"))
     if not rates or not series.live_axes()[1] or wheels.config.twist_frame == "world":
         return
-    heading, ticks = rates[0].integral(), speed.ticks(motion.WINDOW)
-    in_body = Signal(speed.t, speed.value * np.exp(-1j * heading.at(speed.t)))
+    ticks = speed.ticks(motion.WINDOW)
+    in_body = [speed.value * np.exp(-1j * rate.integral().at(speed.t)) for rate in rates]
 
     def swing(signal: Signal) -> float:
         """Of the direction, with forwards and backwards taken as one."""
         now, then = (signal.mean(t, t + motion.WINDOW) for t in (ticks, ticks + SWING_TIME))
         return float(np.nansum((now * then.conj()).imag ** 2 / (np.abs(now * then) + 1e-9)))
 
-    as_sent, turned_back = swing(speed), swing(in_body)
+    as_sent, turned_back = swing(speed), min(swing(Signal(speed.t, v)) for v in in_body)
     if as_sent > SWUNG and turned_back < as_sent / 4:
         text = (
             "its velocity swings round with the heading, so it is along the world's axes: turned "
