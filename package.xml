@@ -20,17 +20,15 @@
   <exec_depend>tf2_msgs</exec_depend>
 
   <exec_depend>python3-jinja2</exec_depend>
-  <exec_depend>python3-lz4</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
   <exec_depend>python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-pymap3d</exec_depend>
-  <exec_depend>python3-rosbags-pip</exec_depend>
+  <exec_depend>python3-rosbags-pip</exec_depend>  <!-- brings lz4 and backports.zstd -->
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-transforms3d</exec_depend>
   <exec_depend>python3-yaml</exec_depend>
-  <exec_depend>python3-zstandard</exec_depend>
 
   <test_depend>launch_testing</test_depend>
   <test_depend>launch_testing_ros</test_depend>

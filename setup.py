@@ -22,6 +22,7 @@ setup(
         (f"share/{PACKAGE}/config", glob("config/*.*")),
     ],
     install_requires=[
+        "backports.zstd; python_version < '3.14'",
         "Jinja2",
         "lz4",
         "matplotlib",
@@ -33,7 +34,6 @@ setup(
         "scipy",
         "tqdm",
         "transforms3d",
-        "zstandard",
     ],
     # colcon picks pytest as the test runner when it finds it here.
     extras_require={"test": ["pytest"]},

@@ -9,11 +9,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import zstandard
 from rosbags import rosbag1, rosbag2
 
 from kf_fusion.errors import InputError
-from kf_fusion.offline.salvage import Remains, journal_of
+from kf_fusion.offline.salvage import Remains, journal_of, unpack_file, unpack_message
 
 SUFFIXES = (".mcap", ".db3", ".bag")
 METADATA = "metadata.yaml"
@@ -63,7 +62,9 @@ class Bag:
                 wanted = [c for c in reader.connections if absolute(c.topic) in topics]
                 names = {connection.id: absolute(connection.topic) for connection in wanted}
                 for connection, received, raw in reader.messages(wanted) if wanted else ():
-                    message = _from_ros1(raw, connection.msgtype) if is_ros1 else _plain(raw)
+                    message = (
+                        _from_ros1(raw, connection.msgtype) if is_ros1 else unpack_message(raw)
+                    )
                     yield names[connection.id], received, message
 
     def _add(self, part: Path, stack: contextlib.ExitStack) -> None:
@@ -71,7 +72,9 @@ class Bag:
             self._add_folder(part, stack)
             return
         suffix = _storage_name(part).suffix
-        file = _unpack(part, stack) if part.suffix == ".zstd" else part
+        file = part
+        if part.suffix == ".zstd":
+            file = unpack_file(part, Path(stack.enter_context(tempfile.TemporaryDirectory())))
         reader: Any = None
         if not journal_of(file):
             with contextlib.suppress(Exception):  # whatever is wrong, the start may be sound
@@ -158,20 +161,6 @@ def _files_in(path: Path) -> list[Path]:
     if len({recording for recording, _ in keys}) > 1 or len(set(keys)) < len(files):
         raise InputError(f"{path} holds several recordings; name one, such as {min(files)}")
     return [file for _, file in sorted(zip(keys, files, strict=True))]
-
-
-def _unpack(file: Path, stack: contextlib.ExitStack) -> Path:
-    copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), file.stem)
-    damage = contextlib.suppress(zstandard.ZstdError)  # the copy is then one that was cut off
-    with file.open("rb") as packed, copy.open("wb") as plain, damage:
-        zstandard.ZstdDecompressor().copy_stream(packed, plain)
-    return copy
-
-
-def _plain(raw: bytes) -> bytes:
-    """Only the metadata says that rosbag2 compressed each message, and that may be lost."""
-    is_packed = raw[:4] == zstandard.FRAME_HEADER
-    return zstandard.ZstdDecompressor().decompressobj().decompress(raw) if is_packed else raw
 
 
 @functools.cache

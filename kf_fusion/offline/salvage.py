@@ -9,6 +9,7 @@ import io
 import shutil
 import sqlite3
 import struct
+import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
@@ -16,20 +17,25 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import lz4.frame
-import zstandard
 from rosbags.rosbag1.reader import Header, ReaderError, RecordType, read_uint32
 from rosbags.typesys.msg import normalize_msgtype
 
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 MCAP_MAGIC, ROS1_MAGIC = b"\x89MCAP0\r\n", b"#ROSBAG V2.0\n"
 SCHEMA, CHANNEL, MESSAGE, CHUNK = 3, 4, 5, 6  # MCAP's opcodes
 LARGEST_RECORD = 1 << 30  # bytes; a larger length is damage
 DAMAGE = (
     *(struct.error, KeyError, ValueError, EOFError),
-    *(ReaderError, sqlite3.DatabaseError, zstandard.ZstdError),
+    *(ReaderError, sqlite3.DatabaseError, zstd.ZstdError),
     *(RuntimeError, OSError),  # from lz4 and bz2
 )
 DECOMPRESSORS: dict[str, Callable[[], Any]] = {
-    "zstd": lambda: zstandard.ZstdDecompressor().decompressobj(),
+    "zstd": zstd.ZstdDecompressor,
     "lz4": lz4.frame.LZ4FrameDecompressor,
     "bz2": bz2.BZ2Decompressor,
 }
@@ -66,6 +72,21 @@ def journal_of(path: Path) -> Path | None:
     """SQLite's write-ahead log, which holds the last messages if the recorder did not finish."""
     journal = path.with_name(path.name + "-wal")
     return journal if journal.is_file() and journal.stat().st_size else None
+
+
+def unpack_file(file: Path, folder: Path) -> Path:
+    """Decompress as much as there is of a file that rosbag2 compressed."""
+    copy = folder / file.stem
+    damage = contextlib.suppress(EOFError, zstd.ZstdError)
+    with zstd.open(file) as packed, copy.open("wb") as plain, damage:
+        while block := packed.read1():
+            plain.write(block)
+    return copy
+
+
+def unpack_message(raw: bytes) -> bytes:
+    """Only the metadata says that rosbag2 compressed each message, and that may be lost."""
+    return zstd.ZstdDecompressor().decompress(raw) if raw[:4] == ZSTD_MAGIC else raw
 
 
 def _scan_sqlite(file: BinaryIO) -> Iterator[Row]:

@@ -22,8 +22,6 @@ STATE_UNITS = {  # by how the name starts
     "accel_bias": "m/s²",
     "error": "m",
     "yaw_offset": "rad",
-    "speed_scale": "error, as a fraction",
-    "turn_scale": "error, as a fraction",
     "turn_per_metre": "rad/m",
 }
 
@@ -34,6 +32,7 @@ class Panel(NamedTuple):
     title: str
     unit: str
     svg: str
+    remark: str = ""
 
 
 def write_page(path: Path, summary: Summary, traces: Traces) -> None:
@@ -66,7 +65,7 @@ def write_page(path: Path, summary: Summary, traces: Traces) -> None:
             track=has_track and plots.track(traces, truth.rows),
             magnification=has_track and plots.magnification(traces.track.rows),
             errors=errors,
-            spreads=list(_spreads(traces, span)),
+            spreads=list(_spreads(traces, span))[bool(errors) :],  # those show the position's
             timelines={name: plots.timeline(t, span) for name, t in traces.sensors.items()},
             innovations={n: list(_innovations(n, summary, traces, span)) for n in traces.sensors},
             calibration=list(_calibration(summary, traces, span)),
@@ -99,8 +98,8 @@ def _innovations(sensor: str, summary: Summary, traces: Traces, span: Span) -> I
 
 def _calibration(summary: Summary, traces: Traces, span: Span) -> Iterator[Panel]:
     for index, (name, last) in enumerate(summary.pipeline.estimator.calibration().items()):
-        if traces.calibration.sum[:, 2 * index + 1].any():  # or the state was never in use
+        if traces.calibration.sum[:, 2 * index].any():  # or no measurement ever moved it
             state = name.rpartition(".")[2]
             unit = next((u for start, u in STATE_UNITS.items() if state.startswith(start)), "")
             svg = plots.calibration(traces.calibration, index, span)
-            yield Panel(name, f"{unit} · ends at {last[0]:.3g} ± {2 * last[1]:.2g}", svg)
+            yield Panel(name, unit, svg, f"→ {last[0]:.3g} ± {2 * last[1]:.2g}")

@@ -20,6 +20,7 @@ MOST_EVENTS = 100  # of one kind for a sensor
 SHORTEST_GAP = 1.0  # s
 GAP_PERIODS = 4.5  # a sensor may drop three messages in a row
 UNKNOWN_YAW = 1.0  # rad²
+REJECTIONS = (Verdict.REJECTED, Verdict.STOPPED, Verdict.IMPLAUSIBLE)
 NO_READING = (Verdict.NO_FIX, Verdict.INVALID, Verdict.MALFORMED)
 
 
@@ -32,8 +33,8 @@ class SensorTrace:
         self._silences = np.empty((0, 2))
 
     def add(self, seconds: Array, verdicts: Array) -> None:
-        used = (verdicts <= Verdict.RESET) | np.isin(verdicts, (Verdict.APPLIED, Verdict.UNUSED))
-        rejected = ~used & (verdicts <= Verdict.IMPLAUSIBLE)
+        rejected = np.isin(verdicts, REJECTIONS)
+        used = ~rejected & (verdicts <= Verdict.APPLIED)
         self.fates.add(seconds, 1.0 * np.column_stack([used, rejected, ~used & ~rejected]))
         resets = np.unique(seconds[verdicts == Verdict.RESET]).tolist()
         self.resets += resets[: MOST_EVENTS - len(self.resets)]
@@ -140,8 +141,9 @@ class Traces:
         used: list[Array] = []
         rejected: list[Array] = []
         for key, verdict in zip(_keys(outcomes), outcomes["verdict"].tolist(), strict=True):
-            if verdict != Verdict.DUPLICATE and key in self._awaited:
-                (used if verdict <= Verdict.RESET else rejected).append(self._awaited.pop(key))
+            place = None if verdict == Verdict.DUPLICATE else self._awaited.pop(key, None)
+            if place is not None and verdict <= Verdict.UNUSED:
+                (rejected if verdict in REJECTIONS else used).append(place)
         self.fixes.add(np.reshape(used, (-1, 2)))
         self.rejected_fixes.add(np.reshape(rejected, (-1, 2)))
 
