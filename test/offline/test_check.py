@@ -169,6 +169,14 @@ def test_fixes_that_are_slow_but_rightly_stamped_are_no_fault(tmp_path, check):
     assert check(write(tmp_path / "bag", rows_of(drive))) == []
 
 
+@pytest.mark.parametrize(("fault", "absent"), [("flipped gyro", WHEELS), ("swapped wheels", GPS)])
+def test_two_sensors_are_enough_to_place_a_wrong_sign(fault, absent, tmp_path, check):
+    inject, topic, kind = FAULTS[fault]
+    inject(drive := drive_of(duration=60.0, gps_noise=1.0))
+    del drive.streams[absent]
+    assert named(check(write(tmp_path / "bag", rows_of(drive)))) == {(topic, kind)}
+
+
 def test_faults_that_no_parameter_mends(tmp_path, check):
     drive = drive_of()
     imu, wheels, fixes = (drive.streams[topic] for topic in (IMU, WHEELS, GPS))

@@ -54,7 +54,7 @@ def check_imu(imu: Sensor, sensors: list[Sensor]) -> Iterator[Finding]:
     if is_down and (turn_sign < 0 or (not turn_sign and imu.mount is not None)):
         yield _accel_sign(imu, -up, sensors)
         up, turn_sign = -up, -turn_sign
-    if turn_sign < 0:
+    if turn_sign < 0 and not _outvotes_wheels(imu, up, witness, sensors):
         text = f"the gyro turns the opposite way to {witness}"
         flips = -1.0 if _tilts_backwards(imu, up) else np.where(np.abs(up) > 0.5, -1.0, 1.0)
         yield Finding(imu.config.topic, "gyro_sign", text, rescale(imu, "angular", flips))
@@ -97,6 +97,15 @@ def _accel_sign(imu: Sensor, up: Array, sensors: list[Sensor]) -> Finding:
         level = euler2mat(0.0, 0.0, forward.yaw) @ np.diag([1, 1 - 2 * forward.is_mirrored, -1])
         flips = np.where(np.diag(imu.rotation.T @ level @ imu.rotation) > 0.5, 1.0, -1.0)
     return Finding(imu.config.topic, "gravity_direction", text, rescale(imu, "linear", flips))
+
+
+def _outvotes_wheels(imu: Sensor, up: Array, witness: str, sensors: list[Sensor]) -> bool:
+    """Whether only wheels dispute the gyro, and the accelerometer corners the gyro's way."""
+    topics = [wheels.config.topic for wheels in motion.wheels_of(sensors, "angular")]
+    if witness.split()[0] not in topics or _mean_force(imu) is None:
+        return False
+    if_flipped = _find_forward(imu, _levelled(up), -up, sensors)
+    return bool(if_flipped and if_flipped.is_mirrored)
 
 
 def _tilts_backwards(imu: Sensor, up: Array) -> bool:

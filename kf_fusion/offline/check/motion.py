@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from kf_fusion.kalman.arrays import Array, Records
-from kf_fusion.offline.check.signals import Agreement, Signal, agreement, usual_scatter
+from kf_fusion.offline.check.signals import BLOCK, Agreement, Signal, agreement, usual_scatter
 from kf_fusion.offline.readings import Sensor
 
 WINDOW = 1.0  # s over which rates are averaged
@@ -79,7 +79,7 @@ def chords(fixes: Signal, stretch: float = 1.0) -> tuple[Records, Records]:
 
 
 def course_turns(gps: Sensor, stretch: float) -> Turns:
-    t, place = fixes = track(gps)
+    t, place = fixes = _each_second(track(gps))
     first, ends = chords(fixes, stretch)
     first = first[ends[ends[first]] >= 0]
     second, third = ends[first], ends[ends[first]]
@@ -87,6 +87,14 @@ def course_turns(gps: Sensor, stretch: float) -> Turns:
     kept = np.abs(angle) < SHARPEST_BEND
     source = f"the course of {gps.config.topic}"
     return Turns(source, t[first[kept]], t[second[kept]], t[third[kept]], angle[kept])
+
+
+def _each_second(fixes: Signal) -> Signal:
+    """Means of fixes scatter less, and so give a course from shorter chords."""
+    _, starts, counts = np.unique(np.floor(fixes.t / WINDOW), return_index=True, return_counts=True)
+    if len(starts) < 2 * BLOCK:  # too few to show their scatter
+        return fixes
+    return Signal(*(np.add.reduceat(column, starts) / counts for column in fixes))
 
 
 def rate_turns(source: str, rate: Signal) -> Turns:
