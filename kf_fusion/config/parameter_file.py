@@ -92,7 +92,7 @@ def _parse(path: Path) -> list[yaml.Event]:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(
             f"line {line} is not valid YAML ({error.problem}); indent with spaces, and put one "
-            "after each colon"
+            "after each colon; tabs and no-break spaces will not do"
         ) from None
     except yaml.YAMLError:
         raise InputError("it is not YAML text; save it as UTF-8") from None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kf_fusion.errors import InputError
 from kf_fusion.fusion.records import SECOND
@@ -39,7 +40,7 @@ class Excerpt:
                     "start, the smaller first"
                 )
 
-    def keeps(self, seconds: Array, sources: Array, sensors: list[str]) -> Array:
+    def keeps(self, seconds: Array, sources: Array, sensors: list[str]) -> NDArray[np.bool_]:
         """Which messages are replayed. `sources` index `sensors`."""
         kept = (self.start <= seconds) & (seconds < self.end)
         for sensor, start, end in self.withheld:

@@ -32,8 +32,15 @@ TOPICS = {
 }
 UNLIMITED = QosTime(0, 0)
 LATCHED = Qos(
-    *(QosHistory.KEEP_LAST, 1, QosReliability.RELIABLE, QosDurability.TRANSIENT_LOCAL),
-    *(UNLIMITED, UNLIMITED, QosLiveliness.AUTOMATIC, UNLIMITED, False),
+    QosHistory.KEEP_LAST,
+    1,
+    QosReliability.RELIABLE,
+    QosDurability.TRANSIENT_LOCAL,
+    UNLIMITED,
+    UNLIMITED,
+    QosLiveliness.AUTOMATIC,
+    UNLIMITED,
+    False,
 )
 
 

@@ -149,7 +149,7 @@ def _unbroken(bins: Bins, columns: Array) -> tuple[Array, Array]:
     filled = ~np.isnan(columns[:, 0])
     seconds, rows = bins.seconds[filled], columns[filled]
     steps = np.diff(seconds)
-    gaps = 1 + np.flatnonzero(steps > BREAK * np.median(steps)) if len(steps) else []
+    gaps = 1 + np.flatnonzero(steps > BREAK * np.median(steps if len(steps) else 0))
     return np.insert(seconds, gaps, np.nan), np.insert(rows, gaps, np.nan, axis=0)
 
 

@@ -35,7 +35,7 @@ class SensorTrace:
     def add(self, seconds: Array, verdicts: Array) -> None:
         rejected = np.isin(verdicts, REJECTIONS)
         used = ~rejected & (verdicts <= Verdict.APPLIED)
-        self.fates.add(seconds, 1.0 * np.column_stack([used, rejected, ~used & ~rejected]))
+        self.fates.add(seconds, np.column_stack([used, rejected, ~used & ~rejected]).astype(float))
         resets = np.unique(seconds[verdicts == Verdict.RESET]).tolist()
         self.resets += resets[: MOST_EVENTS - len(self.resets)]
 

@@ -54,7 +54,7 @@ def findings(summary: Summary, traces: Traces) -> list[Finding]:
             worst = max(own, key=lambda gap: gap.length)
             text = f"gave no reading for {worst.length:.1f} s from {worst.start:.1f} s on"
             found.append(Finding(WARN, name, text + ", its longest gap" * (len(own) > 1)))
-    placed, oriented = traces.spread.count.any(axis=0)
+    placed, oriented = traces.spread.count.sum(axis=0)
     if not placed:
         found.append(Finding(ERROR, "Position", "was never known, because no fix was fused"))
     elif not oriented:
