@@ -6,6 +6,7 @@ The libraries' readers need the index at the end, or drop the whole last chunk.
 import bz2
 import contextlib
 import io
+import mmap
 import shutil
 import sqlite3
 import struct
@@ -20,6 +21,8 @@ import lz4.frame
 from rosbags.rosbag1.reader import Header, ReaderError, RecordType, read_uint32
 from rosbags.typesys.msg import normalize_msgtype
 
+from kf_fusion.offline.sqlite_pages import message_rows
+
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
@@ -30,7 +33,7 @@ MCAP_MAGIC, ROS1_MAGIC = b"\x89MCAP0\r\n", b"#ROSBAG V2.0\n"
 SCHEMA, CHANNEL, MESSAGE, CHUNK = 3, 4, 5, 6  # MCAP's opcodes
 LARGEST_RECORD = 1 << 30  # bytes; a larger length is damage
 DAMAGE = (
-    *(struct.error, KeyError, ValueError, EOFError),
+    *(struct.error, LookupError, ValueError, EOFError),
     *(ReaderError, sqlite3.DatabaseError, zstd.ZstdError),
     *(RuntimeError, OSError),  # from lz4 and bz2
 )
@@ -95,15 +98,20 @@ def _scan_sqlite(file: BinaryIO) -> Iterator[Row]:
         address = f"{path.as_uri()}?immutable=1"
         if journal := journal_of(path):  # reading it changes both files
             shutil.copyfile(journal, Path(scratch, journal.name))
-            address = shutil.copyfile(path, Path(scratch, path.name)).as_uri()
+            path = shutil.copyfile(path, Path(scratch, path.name))
+            address = path.as_uri()
         with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
             database.execute("PRAGMA writable_schema = ON")  # or a short file is refused whole
             topics = {
                 row[0]: row[1:] for row in database.execute("SELECT id,name,type FROM topics")
             }
-            query = "SELECT topic_id, timestamp, data FROM messages ORDER BY id"
-            for topic, received, message in database.execute(query):
-                yield topics[topic], received, message or b""
+        # Closing has moved the journal into the copy.
+        with (
+            path.open("rb") as whole,
+            mmap.mmap(whole.fileno(), 0, access=mmap.ACCESS_READ) as pages,
+        ):
+            for _, topic, received, message in message_rows(pages):
+                yield topics[topic], received, message
 
 
 def _scan_mcap(file: BinaryIO) -> Iterator[Row]:

@@ -52,6 +52,15 @@ def test_an_end_of_zeros(tmp_path, storage):
     assert 0.5 < held(file) < 0.7
 
 
+@pytest.mark.parametrize("share", [0.1, 0.3, 0.9])
+def test_sqlite_without_its_inner_pages_and_with_long_rows(tmp_path, share):
+    rows = [(*row[:3], row[3] + bytes([i % 256]) * (i % 50 * 200)) for i, row in enumerate(ROWS)]
+    with Bag(cut(next(write(tmp_path / "drive", rows, "SQLITE3").glob("*.db3")), share)) as bag:
+        found = [message for _, _, message in bag.messages(bag.topics)]
+    assert found == [row[3] for row in rows[: len(found)]]
+    assert len(found) / len(rows) == pytest.approx(share, abs=0.03)
+
+
 @pytest.mark.parametrize("text", ["", "{", "rosbag2_bagfile_information: {version: 5}"])
 def test_broken_metadata_of_compressed_messages(tmp_path, text):
     folder = write(tmp_path / "drive", ROWS, compression="MESSAGE")
