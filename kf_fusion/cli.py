@@ -66,6 +66,18 @@ def make_parser() -> Parser:
     add_bag_arguments(sub)
     sub.add_argument("--plot", type=Path, metavar="FILE", help="a new .png, .svg or .pdf")
 
+    sub = command("tune", tune)
+    sub.add_argument("bags", type=Path, nargs="+", metavar="BAG", help="of one robot or model")
+    sub.add_argument("--output", type=Path, required=True, metavar="YAML", help="a new file")
+    sub.add_argument(
+        "--config", type=Path, metavar="YAML", help="to start from (default: find the sensors)"
+    )
+    sub.add_argument("--truth", type=Path, metavar="TUM", help="the true trajectory")
+    sub.add_argument(
+        "--datum", type=float, nargs=3, metavar=("LAT", "LON", "ALT"), help="the truth's origin"
+    )
+    sub.add_argument("--dask", metavar="ADDRESS", help="a Dask scheduler (default: all cores)")
+
     sub = command("simulate", simulate)
     sub.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new folder")
     sub.add_argument("--duration", type=float, default=120.0, help="in seconds (default: 120)")
@@ -140,6 +152,16 @@ def allan(arguments: argparse.Namespace) -> None:
     from kf_fusion.offline.allan import allan
 
     print(allan(arguments.bag, config, arguments.plot))
+
+
+def tune(arguments: argparse.Namespace) -> None:
+    """Fit noise, time offsets and calibration to bags, and write a config."""
+    from kf_fusion.config.loading import spec_of
+    from kf_fusion.offline.tune.command import tune
+
+    datum = arguments.datum and spec_of("datum").check("--datum", arguments.datum)
+    files = arguments.output, arguments.config, arguments.truth
+    print(tune(arguments.bags, *files, datum, arguments.dask))
 
 
 def simulate(arguments: argparse.Namespace) -> None:

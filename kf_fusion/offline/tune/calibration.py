@@ -12,13 +12,16 @@ from kf_fusion.fusion.records import SECOND
 from kf_fusion.fusion.sensors import imu, odometry
 from kf_fusion.kalman.arrays import Array
 from kf_fusion.messages.decoder import has_stamps
-from kf_fusion.offline.tune.study import Changes, Proposal, Study, Trials, changed
+from kf_fusion.offline.tune.study import Changes, Proposal, Study, Trials, changed, robust_sigma
 
 SIGNIFICANT = 3.0  # standard errors from the starting value
 FEWEST_MISSES = 100  # axes of measurements
 MOST_STEPS = 4  # of the optimiser; the misses are close to linear in these parameters
+LINEAR = 4.0  # finite differences' steps over which their slopes still hold
+FINEST = 20.0  # parts of such a step that are told apart
 OUTLIER = 2.5  # times the usual miss
 SLOWEST_CLOCKED = 0.11  # s between readings; slower ones cannot be matched in time
+LONG_DELAYS = (-0.3, -0.8)  # s
 LATENESS = 0.5  # s of history left for a sensor's delay, beyond its offset
 
 
@@ -32,6 +35,11 @@ class Knob(NamedTuple):
     least: float  # a smaller change is not worth a line
     loosest: float  # the largest standard error that still determines it
     guesses: tuple[float, ...] = ()  # far starting points, from which fixes are all rejected
+
+    def amount(self, start: Config, config: Config) -> float:
+        """How far it has been turned."""
+        old, new = to_parameters(start)[self.name], to_parameters(config)[self.name]
+        return new[self.axes[0]] / (old[self.axes[0]] or 1.0) - 1.0 if self.axes else new - old
 
     def turn(self, config: Config, amount: float) -> Changes:
         start = to_parameters(config)[self.name]
@@ -75,10 +83,12 @@ def fit_motion_offsets(study: Study, config: Config) -> Iterator[Proposal]:
             yield from _fit(study, config, [knob], own)
 
 
-def fit_to_positions(study: Study, config: Config) -> Iterator[Proposal]:
+def fit_to_positions(
+    study: Study, config: Config, guesses: tuple[float, ...] = LONG_DELAYS
+) -> Iterator[Proposal]:
     """What fixes or the truth can tell and the filter has no state for."""
     knobs = [
-        Knob(f"sensors.{name}.time_offset", (), (-1.5, 0.45), 0.05, 0.005, 0.1, (-0.3, -0.8))
+        Knob(f"sensors.{name}.time_offset", (), (-1.5, 0.45), 0.05, 0.005, 0.1, guesses)
         for name in (study.plan.channels[index].sensor for index in study.fixes)
         if has_stamps(config.sensors[name])
     ]
@@ -93,6 +103,15 @@ def fit_to_positions(study: Study, config: Config) -> Iterator[Proposal]:
         yield from _fit(study, config, knobs)
 
 
+def refit_to_positions(study: Study, config: Config) -> Iterator[Proposal]:
+    """A better model of the fixes' error gives a sharper fit."""
+    for name in (study.plan.channels[index].sensor for index in study.fixes):
+        old, new = study.start.sensors[name], config.sensors[name]
+        if (old.noise, old.correlation_time) != (new.noise, new.correlation_time):
+            return fit_to_positions(study, config, guesses=())
+    return iter(())
+
+
 def read_scales(study: Study, config: Config) -> Iterator[Proposal]:
     """The wheels' scales are states. Written down, they are right from the first metre."""
     (trials,) = study.run([config])
@@ -105,7 +124,7 @@ def read_scales(study: Study, config: Config) -> Iterator[Proposal]:
             state, key, axes = "turn_scale", "angular_scale", [_vertical(mount)]
         else:
             continue
-        excess, error = _learned(trials, f"{channel.sensor}.{state}")
+        excess, error = _learned(trials, study.splits, f"{channel.sensor}.{state}")
         knob = scale_knob(f"sensors.{channel.sensor}.{key}", tuple(axes))
         if abs(excess) > max(2.0 * error, knob.least) and error < knob.loosest:
             yield knob.proposal(config, 1.0 / (1.0 + excess) - 1.0, error)
@@ -116,11 +135,12 @@ def _vertical(mount: Array) -> int:
     return int(np.argmax(np.abs(Rotation.from_quat(mount).as_matrix()[2])))
 
 
-def _learned(trials: Trials, state: str) -> tuple[float, float]:
+def _learned(trials: Trials, ends: list[int], state: str) -> tuple[float, float]:
     """A state's mean over time, weighted by how sure the filter was, and its standard error."""
     means, precisions = [], []
-    for trial in trials:
-        values, sigmas = np.array([reading[state] for reading in trial.calibration]).T
+    for trial, end in zip(trials, ends, strict=True):
+        readings = [states[state] for stamp, states in trial.calibration.items() if stamp <= end]
+        values, sigmas = np.reshape(readings, (-1, 2)).T
         weights = np.where(sigmas > 0.0, sigmas, np.inf) ** -2  # zero before its first reading
         if weights.any():
             means.append(np.average(values, weights=weights))
@@ -130,65 +150,80 @@ def _learned(trials: Trials, state: str) -> tuple[float, float]:
     return float(np.average(means, weights=precisions)), sum(precisions) ** -0.5
 
 
+class Residuals:
+    """The weighted misses of some channels, as a function of the knobs' amounts."""
+
+    def __init__(
+        self, study: Study, config: Config, knobs: list[Knob], channels: Sequence[int]
+    ) -> None:
+        self.study, self.config, self.knobs, self.channels = study, config, knobs, channels
+        self.now = np.array([knob.amount(study.start, config) for knob in knobs])
+        self.steps = np.array([knob.step for knob in knobs])
+        sample = study.tested(study.run([config])[0], False, channels)
+        self.known = np.isfinite(sample.errors)
+        self.blocks = sample.blocks[np.nonzero(self.known)[0]]
+        # The weights are held still, or the fit would gain by making the filter unsure.
+        self.weights = sample.variances[self.known] ** -0.5
+        if self.known.any():
+            self.weights /= max(robust_sigma(sample.errors[self.known] * self.weights), 1e-3)
+        self.first = sample.errors[self.known] * self.weights
+        self._seen = {self._key(self.now): self.first}
+        self._slopes: tuple[Array, Array] | None = None
+
+    def at(self, points: Sequence[Array]) -> list[Array]:
+        new = [point for point in points if self._key(point) not in self._seen]
+        for point, trials in zip(new, self.study.run(list(map(self._turned, new))), strict=True):
+            found = self.study.tested(trials, False, self.channels).errors[self.known]
+            self._seen[self._key(point)] = np.where(
+                np.isnan(found), self.first, found * self.weights
+            )
+        return [self._seen[self._key(point)].copy() for point in points]
+
+    def slopes(self, point: Array) -> Array:
+        if not self._slopes or np.any(np.abs(point - self._slopes[0]) > LINEAR * self.steps):
+            here, *beside = self.at([point, *(point + np.diag(self.steps))])
+            self._slopes = point, (np.array(beside) - here).T / self.steps
+        return self._slopes[1].copy()
+
+    def _key(self, point: Array) -> tuple[float, ...]:
+        """Points too close to tell apart share a trial."""
+        return tuple(np.rint(FINEST * point / self.steps))
+
+    def _turned(self, point: Array) -> Config:
+        config = self.config
+        for knob, amount in zip(self.knobs, point.tolist(), strict=True):
+            config = changed(config, knob.turn(self.study.start, amount))
+        return config
+
+
 def _fit(
     study: Study, config: Config, knobs: list[Knob], channels: Sequence[int] = ()
 ) -> Iterator[Proposal]:
     """Propose each knob that the misses of these channels determine."""
-    steps, zero = np.array([knob.step for knob in knobs]), np.zeros(len(knobs))
-    seen: dict[bytes, Array] = {}
-
-    def run(points: Sequence[Array]) -> Iterator[Trials]:
-        for trials in study.run([_turned(config, knobs, point) for point in points]):
-            yield trials
-
-    start = study.tested(next(run([zero])), False, channels)
-    known = np.isfinite(start.errors)
-    if known.sum() < FEWEST_MISSES:
+    residuals = Residuals(study, config, knobs, channels)
+    if len(residuals.first) < FEWEST_MISSES:
         return
-    # The weights are held still, or the fit would gain by making the filter unsure.
-    weights = start.variances[known] ** -0.5
-    weights /= max(1.48 * np.median(np.abs(start.errors[known] * weights)), 1e-3)
-    seen[zero.tobytes()] = first = start.errors[known] * weights
-
-    def misses(points: Sequence[Array]) -> list[Array]:
-        new = [point for point in points if point.tobytes() not in seen]
-        for point, trials in zip(new, run(new), strict=True):
-            found = study.tested(trials, False, channels).errors[known] * weights
-            seen[point.tobytes()] = np.where(np.isfinite(found), found, first)
-        return [seen[point.tobytes()] for point in points]
-
-    def slopes(point: Array) -> Array:
-        here, *beside = misses([point, *(point + np.diag(steps))])
-        return (np.array(beside) - here).T / steps
-
-    units = np.eye(len(knobs))
-    guesses = [zero, *(g * unit for k, unit in zip(knobs, units, strict=True) for g in k.guesses)]
-    costs = [np.log1p((found / OUTLIER) ** 2).sum() for found in misses(guesses)]
+    now, units = residuals.now, np.eye(len(knobs))
+    guesses = [now, *(g * unit for k, unit in zip(knobs, units, strict=True) for g in k.guesses)]
+    costs = [np.log1p((misses / OUTLIER) ** 2).sum() for misses in residuals.at(guesses)]
     # The unknowns are shifted by one, since the first step may be no longer than the start.
     low, high = np.transpose([knob.bounds for knob in knobs]) + 1.0
     result = least_squares(
-        lambda shifted: misses([shifted - 1.0])[0].copy(),
+        lambda shifted: residuals.at([shifted - 1.0])[0],
         guesses[np.argmin(costs)] + 1.0,
-        lambda shifted: slopes(shifted - 1.0),
+        lambda shifted: residuals.slopes(shifted - 1.0),
         (low, high),
         loss="soft_l1",
         f_scale=OUTLIER,
         max_nfev=MOST_STEPS,
-        xtol=1e-3,
-        ftol=1e-4,
     )
     amounts = result.x - 1.0
-    errors = _standard_errors(slopes(amounts), result.fun, start.blocks[np.nonzero(known)[0]])
-    for knob, amount, error in zip(knobs, amounts.tolist(), errors.tolist(), strict=True):
+    errors = _standard_errors(residuals.slopes(amounts), result.fun, residuals.blocks)
+    for knob, was, amount, error in zip(knobs, now, amounts.tolist(), errors.tolist(), strict=True):
         is_inside = knob.bounds[0] + knob.least < amount < knob.bounds[1] - knob.least
-        if is_inside and abs(amount) > max(SIGNIFICANT * error, knob.least) and error < knob.loosest:
-            yield knob.proposal(config, amount, error)
-
-
-def _turned(config: Config, knobs: list[Knob], amounts: Array) -> Config:
-    for knob, amount in zip(knobs, amounts.tolist(), strict=True):
-        config = changed(config, knob.turn(config, amount))
-    return config
+        is_clear = was or abs(amount) > SIGNIFICANT * error
+        if is_inside and is_clear and abs(amount - was) > knob.least and error < knob.loosest:
+            yield knob.proposal(study.start, amount, error)
 
 
 def _standard_errors(slopes: Array, misses: Array, blocks: Array) -> Array:
@@ -196,5 +231,5 @@ def _standard_errors(slopes: Array, misses: Array, blocks: Array) -> Array:
     weighted = slopes / np.hypot(1.0, misses / OUTLIER)[:, None]
     inverse = np.linalg.inv(weighted.T @ slopes + np.eye(slopes.shape[1]))  # finite if none tell
     pulls = np.array([np.bincount(blocks, column * misses) for column in weighted.T])
-    usual = (1.48 * np.median(np.abs(misses))) ** 2
+    usual = robust_sigma(misses) ** 2
     return np.sqrt(np.maximum(np.diag(inverse) * usual, np.sum((inverse @ pulls) ** 2, axis=1)))

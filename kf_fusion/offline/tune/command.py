@@ -38,7 +38,7 @@ def tune(
     given = load(config_path) if config_path else None
     typed = read_parameters(config_path) if config_path else {}
     truth = read_truth(truth_path) if truth_path else None
-    with new_file(output) as staged:
+    with new_file(output) as staged, workers(dask) as parallel:
         start, takes = _read(bags, given)
         config = dataclasses.replace(start, datum=datum or start.datum)
         check_whole(config)
@@ -52,10 +52,7 @@ def tune(
                     f"{take.start / SECOND:.0f} s; give truth for every bag, on the bag's clock"
                 )
             takes = list(filter(None, covered))
-        with (
-            workers(dask, takes) as parallel,
-            tqdm(unit=" trials", leave=False, disable=None) as progress,
-        ):
+        with tqdm(unit=" trials", leave=False, disable=None) as progress:
             study = Study(takes, config, parallel, progress)
             tuning = run_fits(study, config)
         seconds = sum(take.duration for take in takes)

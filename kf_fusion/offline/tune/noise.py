@@ -3,21 +3,22 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.stats import median_abs_deviation
 
 from kf_fusion.config import Config
 from kf_fusion.fusion.plan import Channel
 from kf_fusion.fusion.records import UNMEASURED
+from kf_fusion.fusion.sensors.odometry import LINEAR_VELOCITY
 from kf_fusion.kalman.arrays import Array, Records
-from kf_fusion.offline.tune.study import Proposal, Study, rounded
+from kf_fusion.offline.tune.study import Proposal, Study, changed, distance, robust_sigma, rounded
 
 RUN = 200  # samples that give one estimate, good to 7%
 QUIET = 0.3  # the quantile of those that is the sensor's own noise, without the road's
 WHITE = -0.58  # second differences of white noise correlate by -2/3; filtered noise by less
 ALIKE = 1.3  # axes within this ratio share one figure
 STEADY = 2.0  # a stated variance that moves by more than this ratio says more than we could
-FEWEST_FIXES = 100
-MOSTLY_WHITE = 0.75  # of the fixes' scatter about the track
+LAG = 3  # fixes, of two a second at most: white noise shows no more over these than over one
+FEWEST_FIXES = 50
+MOSTLY_WHITE = 0.75  # of the fixes' variance about the track
 LEAST_NOISE = 1e-5  # below this the readings are exact or rounded, in any of our units
 
 
@@ -41,21 +42,33 @@ def measure_noise(study: Study, config: Config) -> Iterator[Proposal]:
 
 def measure_fix_noise(study: Study, config: Config) -> Iterator[Proposal]:
     """Only where the error is mostly white: fixes cannot show an error that they all share."""
-    if len(study.fixes) != 1:
+    has_speed = any(channel.part.model == LINEAR_VELOCITY for channel in study.plan.channels)
+    if len(study.fixes) != 1 or not has_speed:  # without it the track follows a slow error
         return
     (index,), channel = study.fixes, study.plan.channels[study.fixes[0]]
-    series = [records[records["channel"] == index] for records in study.readings(config)]
-    innovations = study.tested(study.run([config])[0], False, [index]).errors[:, :2]
-    innovations = innovations[np.isfinite(innovations).all(axis=1)]
-    if len(innovations) < FEWEST_FIXES or not _is_steady(series, 0):
+    innovations, misses = _fix_misses(study, config, index)
+    if len(misses) < FEWEST_FIXES or not usual_noise(study.readings(config), index, 0):
         return
-    white = _spread(np.diff(innovations, 2, axis=0)) / np.sqrt(6.0)
-    # Predictions of 10 to 30 s ahead show what the track has followed. Where dead reckoning is
-    # the worse of the two, the correlation of the innovations does.
-    total = _spread(innovations)
-    if white > max(MOSTLY_WHITE**0.5 * total, LEAST_NOISE):
-        changes = _settings(config, channel, dict.fromkeys(channel.part.axes[:2], total))
+    quick = robust_sigma(np.diff(innovations, 2, axis=0)) / np.sqrt(6.0)
+    slower = robust_sigma(
+        misses[: -2 * LAG] - 2.0 * misses[LAG:-LAG] + misses[2 * LAG :]
+    ) / np.sqrt(6.0)
+    if quick.min() < LEAST_NOISE or max(*quick, *slower) > ALIKE * quick.min():
+        return
+    # Held to that noise, the track comes close to the truth, and what remains is the fixes' error.
+    names, white = noise_names(config, channel), float(quick.mean())
+    misses = _fix_misses(study, changed(config, dict.fromkeys(names, white)), index)[1]
+    total = max(float(robust_sigma(misses).mean()), white)
+    if white**2 > MOSTLY_WHITE * total**2:
+        changes = dict.fromkeys(names, rounded(total))
         yield Proposal(changes, dict.fromkeys(changes, "the scatter of the fixes"))
+
+
+def _fix_misses(study: Study, config: Config, channel: int) -> list[Array]:
+    """East and north: the innovations, and the fixes' distances from the track."""
+    (trials,) = study.run([config], without_truth=True)
+    samples = study.tested(trials, False, [channel]), study.track(trials, False)
+    return [sample.errors[np.isfinite(distance(sample)), :2] for sample in samples]
 
 
 def usual_noise(readings: list[Records], channel: int, axis: int) -> float | None:
@@ -70,7 +83,9 @@ def noise_names(config: Config, channel: Channel) -> list[str]:
     """The parameters that set all of a channel's axes. An axis by name outranks its quantity."""
     axes = [axis for axis in channel.part.axes if axis]
     by_axis = any(axis in config.sensors[channel.sensor].noise for axis in axes)
-    return [f"sensors.{channel.sensor}.noise.{n}" for n in (axes if by_axis else [channel.part.name])]
+    return [
+        f"sensors.{channel.sensor}.noise.{n}" for n in (axes if by_axis else [channel.part.name])
+    ]
 
 
 def _settings(config: Config, channel: Channel, sigmas: dict[str, float]) -> dict[str, float]:
@@ -104,7 +119,3 @@ def _white_noise(series: list[Array]) -> float | None:
     correlation = np.median(np.mean(runs[:, 1:] * runs[:, :-1], axis=1) / powers)
     sigma = float(np.sqrt(np.quantile(powers, QUIET) / 6.0))
     return sigma if correlation < WHITE and sigma > LEAST_NOISE else None
-
-
-def _spread(errors: Array) -> float:
-    return float(median_abs_deviation(errors, axis=None, scale="normal"))

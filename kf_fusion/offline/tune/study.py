@@ -1,5 +1,6 @@
 """The takes, each split into a part to fit and a part to validate on, and how a config scores."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,8 +17,10 @@ from kf_fusion.offline.tune.trial import Misses, Trial, join, position_channels,
 
 FIT_SHARE = 0.7  # of each take's fixes, or else of its messages
 BLOCKS = 10  # stretches of a take, taken as independent although single measurements are not
-FEWEST_BLOCKS = 3
+FEWEST_BLOCKS = 2
+FEWEST_WITHHELD = 20  # fixes; fewer are the luck of one outage
 FREEDOM = 4.0  # of the Student's t that scores a miss, so that outliers do not decide
+MEDIAN_SIGMAS = 0.6745  # the median size of a normal error
 CLOSE_ENOUGH = 0.05  # m; a smaller miss in an outage is no better
 
 Changes = dict[str, Any]  # flat parameters
@@ -55,26 +58,44 @@ def rounded(value: float, digits: int = 2) -> float:
 
 
 class Study:
-    def __init__(self, takes: Sequence[Take], config: Config, parallel: joblib.Parallel, progress: tqdm) -> None:
+    def __init__(
+        self, takes: Sequence[Take], config: Config, parallel: joblib.Parallel, progress: tqdm
+    ) -> None:
         self.takes, self.parallel, self.progress = takes, parallel, progress
-        self.plan = make_plan(config)
+        self.start, self.plan = config, make_plan(config)
+        self._kept: tuple[Config | None, Trials] = None, []
         self.fixes = position_channels(self.plan)
         self.has_truth = takes[0].truth is not None
         self.splits = [self._split(take, config) for take in takes]
         self.ends = [int(take.batch.arrivals[-1]) + 1 for take in takes]
 
     def run(
-        self, configs: Sequence[Config], whole: bool = False, outages: bool = False
+        self,
+        configs: Sequence[Config],
+        whole: bool = False,
+        outages: bool = False,
+        without_truth: bool = False,
     ) -> list[Trials]:
         """Unless `whole`, the trials stop short of the part to validate on."""
         spans = list(zip(self.takes, self.ends if whole else self.splits, strict=True))
-        trials = self.parallel(
-            joblib.delayed(run_trial)(take, config, end, outages)
-            for config in configs
-            for take, end in spans
+        may_reuse = not (without_truth and self.has_truth)
+        new = [config for config in configs if not (may_reuse and config == self._kept[0])]
+        trials = iter(
+            self.parallel(
+                joblib.delayed(run_trial)(take, config, end, outages, without_truth)
+                for config in new
+                for take, end in spans
+            )
         )
-        self.progress.update(len(trials))
-        return [trials[i : i + len(spans)] for i in range(0, len(trials), len(spans))]
+        self.progress.update(len(new))
+        return [
+            list(itertools.islice(trials, len(spans))) if config in new else self._kept[1]
+            for config in configs
+        ]
+
+    def keep(self, config: Config, trials: Trials) -> None:
+        """Remember a config's whole trials. The filter is causal, so they serve for fitting too."""
+        self._kept = config, trials
 
     def readings(self, config: Config) -> list[Records]:
         """The usable measurements of the part to fit, by take."""
@@ -104,13 +125,13 @@ class Study:
         for sample, cost in ((self.tested, surprise), (self.outages, log_miss)):
             old, new = sample(before, held_out), sample(after, held_out)
             known = np.isfinite(cost(old))
-            if not known.any():
+            count = len(np.unique(old.blocks[known]))
+            if count < FEWEST_BLOCKS or (cost is log_miss and known.sum() < FEWEST_WITHHELD):
                 continue
             # A measurement that is no longer tested counts against the change.
             gains = np.nan_to_num(cost(old) - cost(new), nan=-1.0)[known]
-            mean, count = mean + gains.mean(), len(np.unique(old.blocks[known]))
-            if count >= FEWEST_BLOCKS:  # with fewer, the whole gain may be chance
-                gains = (gains - gains.mean()) * np.sqrt(count / (count - 1))
+            mean += gains.mean()
+            gains = (gains - gains.mean()) * np.sqrt(count / (count - 1))
             scatter += np.bincount(old.blocks[known], gains, len(scatter)) / len(gains)
         return Gain(mean, float(np.linalg.norm(scatter)))
 
@@ -141,6 +162,11 @@ def surprise(sample: Sample) -> Array:
     squared = np.nansum(sample.errors**2 / sample.variances, axis=1)
     spread = np.nansum(np.log(sample.variances), axis=1)
     return np.where(axes, 0.5 * (spread + (FREEDOM + axes) * np.log1p(squared / FREEDOM)), np.nan)
+
+
+def robust_sigma(errors: Array) -> Any:
+    """The standard deviation about zero of each column, untouched by outliers."""
+    return np.median(np.abs(errors), axis=0) / MEDIAN_SIGMAS
 
 
 def distance(sample: Sample) -> Array:

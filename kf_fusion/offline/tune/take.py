@@ -49,7 +49,10 @@ class Take:
     def decode(self, config: Config) -> tuple[Pipeline, Records]:
         """Decoding costs a tenth of fusing, and applies each setting exactly as the node does."""
         pipeline = self.pipeline(config)
-        return pipeline, pipeline.decoder.decode(self.batch)
+        # Travel to a worker changes which arrays are writable, and numba would compile anew.
+        data, *columns = self.batch
+        batch = Batch(np.frombuffer(data.data.toreadonly(), np.uint8), *map(np.array, columns))
+        return pipeline, pipeline.decoder.decode(batch)
 
 
 def read_takes(recording: Recording) -> list[Take]:

@@ -34,7 +34,7 @@ class Trial(NamedTuple):
     innovations: dict[int, Misses]  # by channel
     track: Misses  # of the estimate from the truth, or else from the fixes
     outages: Misses  # the same, while fixes are withheld
-    calibration: list[dict[str, tuple[float, float]]]  # after each stride
+    calibration: dict[int, dict[str, tuple[float, float]]]  # by the end of each stride
 
 
 class Marks(NamedTuple):
@@ -54,13 +54,15 @@ def position_channels(plan: Plan) -> list[int]:
     ]
 
 
-def run_trial(take: Take, config: Config, end: int, with_outages: bool) -> Trial:
+def run_trial(
+    take: Take, config: Config, end: int, with_outages: bool, without_truth: bool
+) -> Trial:
     """Use the messages that arrived before `end`."""
     pipeline, records = take.decode(config)
     estimator, spare = pipeline.estimator, take.pipeline(config).estimator
     records = records[: np.searchsorted(records["arrival"], end)]
     arrivals = np.ascontiguousarray(records["arrival"])
-    marks = find_marks(take, estimator, records, end)
+    marks = _marks(None if without_truth else take.truth, estimator, records, end)
     is_fix = np.array([channel.part.model == POSITION_FIX for channel in estimator.plan.channels])
     watched = [
         index
@@ -72,7 +74,7 @@ def run_trial(take: Take, config: Config, end: int, with_outages: bool) -> Trial
     starts = take.start + np.unique((arrivals - take.start) // STRIDE) * STRIDE
     ticks = np.unique(marks.stamps)
 
-    estimates, outcomes, calibration, outages = [], [], [], [_miss(_pick(marks, slice(0)), None)]
+    estimates, outcomes, calibration, outages = [], [], {}, [_miss(_pick(marks, slice(0)), None)]
     for number, (start, stop) in enumerate(itertools.pairwise([*starts.tolist(), end])):
         first, last, blind_end = np.searchsorted(arrivals, [start, stop, start + OUTAGE])
         if with_outages and is_fix.any() and number and (number - 1) % every == 0:
@@ -81,10 +83,12 @@ def run_trial(take: Take, config: Config, end: int, with_outages: bool) -> Trial
             outages.append(
                 _coast(estimator, spare, blind[~is_fix[blind["channel"]]], _pick(marks, due))
             )
-        new, tested = estimator.process(records[first:last], ticks[(start <= ticks) & (ticks < stop)])
+        new, tested = estimator.process(
+            records[first:last], ticks[(start <= ticks) & (ticks < stop)]
+        )
         estimates.append(new)
         outcomes.append(tested[np.isin(tested["channel"], watched)])
-        calibration.append(estimator.calibration())
+        calibration[stop] = estimator.calibration()
     tested = np.concatenate(outcomes)
     return Trial(
         {channel: _innovations(records, tested, channel) for channel in watched},
@@ -98,10 +102,10 @@ def join(misses: list[Misses]) -> Misses:
     return Misses(*map(np.concatenate, zip(*misses, strict=True)))
 
 
-def find_marks(take: Take, estimator: Estimator, records: Records, end: int) -> Marks:
-    if take.truth is not None:
-        stamps = np.rint(take.truth[:, 0] * SECOND).astype(np.int64)
-        marks = Marks(stamps, stamps, take.truth[:, 1:], np.zeros((len(stamps), 3)))
+def _marks(truth: Array | None, estimator: Estimator, records: Records, end: int) -> Marks:
+    if truth is not None:
+        stamps = np.rint(truth[:, 0] * SECOND).astype(np.int64)
+        marks = Marks(stamps, stamps, truth[:, 1:], np.zeros((len(stamps), 3)))
         marks = _pick(marks, stamps < end)
     else:
         fixes = records[np.isin(records["channel"], position_channels(estimator.plan))]

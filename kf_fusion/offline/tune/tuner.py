@@ -5,19 +5,25 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kf_fusion.config import Config, to_parameters
-from kf_fusion.offline.tune.calibration import fit_motion_offsets, fit_to_positions, read_scales
+from kf_fusion.offline.tune.calibration import (
+    fit_motion_offsets,
+    fit_to_positions,
+    read_scales,
+    refit_to_positions,
+)
 from kf_fusion.offline.tune.noise import measure_fix_noise, measure_noise
 from kf_fusion.offline.tune.search import search_noise
 from kf_fusion.offline.tune.study import Proposal, Study, Trials, changed, distance, surprise
 
-# Clocks come before scales, and both before noise, which would hide their errors.
+# Calibration comes before the fixes' noise, which would hide its errors, and again after it.
 FITS = (
     measure_noise,
     fit_motion_offsets,
     fit_to_positions,
-    read_scales,
     measure_fix_noise,
     search_noise,
+    refit_to_positions,
+    read_scales,
 )
 HARMLESS = 0.02  # nats a measurement that a measured value may lose,
 CHANCE = 2.0  # or this many standard errors
@@ -34,6 +40,7 @@ class Tuning:
 
 def run_fits(study: Study, config: Config) -> Tuning:
     (trials,) = study.run([config], whole=True, outages=True)
+    study.keep(config, trials)
     tuning = Tuning(config, trials, trials)
     for fit in FITS:
         for proposal in list(fit(study, tuning.config)):
@@ -51,6 +58,7 @@ def _validate(study: Study, tuning: Tuning, proposal: Proposal) -> None:
         holds = held.mean > -max(HARMLESS, CHANCE * held.error)
     if holds:
         tuning.config, tuning.after = config, trials
+        study.keep(config, trials)
         tuning.reasons |= proposal.reasons
     else:
         tuning.refused += proposal.changes
@@ -81,13 +89,9 @@ def scores(study: Study, tuning: Tuning) -> list[str]:
 
 
 def _figures(study: Study, trials: Trials) -> dict[str, float]:
-    track, tested = study.track(trials, True), study.tested(trials, True)
-    outages = study.outages(trials, True)
-    squares = {
-        f"RMS {'error' if study.has_truth else 'distance from the fixes'}, m": distance(track) ** 2,
-        f"RMS {'error' if study.has_truth else 'miss'} with fixes withheld, m": distance(outages)
-        ** 2,
-    }
+    tested, outages = study.tested(trials, True), study.outages(trials, True)
+    squares = {"RMS error, m": distance(tested) ** 2} if study.has_truth else {}
+    squares["RMS miss with fixes withheld, m"] = distance(outages) ** 2
     figures = {
         name: float(np.sqrt(np.nanmean(values)))
         for name, values in squares.items()

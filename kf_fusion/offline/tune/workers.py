@@ -1,21 +1,21 @@
 """Where trials run: on this machine's cores, or on a Dask cluster."""
 
 import contextlib
+import importlib
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import joblib
 
 from kf_fusion.errors import InputError
-from kf_fusion.offline.tune.take import Take
 
 CONNECT_TIMEOUT = 10  # s
 
 
 @contextlib.contextmanager
-def workers(address: str | None, takes: Sequence[Take]) -> Iterator[joblib.Parallel]:
+def workers(address: str | None) -> Iterator[joblib.Parallel]:
     with (
-        _cluster(address, takes) if address else _cores(),
+        _cluster(address) if address else _cores(),
         joblib.Parallel(n_jobs=-1, batch_size=1) as parallel,
     ):
         yield parallel
@@ -23,19 +23,28 @@ def workers(address: str | None, takes: Sequence[Take]) -> Iterator[joblib.Paral
 
 @contextlib.contextmanager
 def _cores() -> Iterator[None]:
+    """Start the workers now, so that they load their libraries while the bags are read."""
+    tasks = [joblib.delayed(_load)() for _ in range(joblib.cpu_count())]
     # Ctrl-C reaches every process of the terminal. Workers that start now inherit deafness to
     # it, and leave the answer to us.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        started = joblib.Parallel(n_jobs=-1, return_as="generator")([joblib.delayed(int)()])
+        loading = joblib.Parallel(n_jobs=-1, return_as="generator")(tasks)
     finally:
         signal.signal(signal.SIGINT, handler)
-    list(started)
-    yield
+    try:
+        yield
+    finally:
+        with contextlib.suppress(RuntimeError):  # an interrupt has shut the workers down
+            list(loading)
+
+
+def _load() -> None:
+    importlib.import_module("kf_fusion.offline.tune.trial")
 
 
 @contextlib.contextmanager
-def _cluster(address: str, takes: Sequence[Take]) -> Iterator[None]:
+def _cluster(address: str) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
@@ -50,5 +59,5 @@ def _cluster(address: str, takes: Sequence[Take]) -> Iterator[None]:
     with client:
         if not client.nthreads():
             raise InputError(f"the cluster has no workers; run `dask worker {address}`")
-        with joblib.parallel_config("dask", scatter=list(takes)):
+        with joblib.parallel_config("dask"):
             yield
