@@ -26,6 +26,7 @@ setup(
         "Jinja2",
         "lz4",
         "matplotlib",
+        "joblib>=1.3",
         "numba",
         "numpy",
         "pymap3d",
@@ -36,7 +37,7 @@ setup(
         "transforms3d",
     ],
     # colcon picks pytest as the test runner when it finds it here.
-    extras_require={"test": ["pytest"]},
+    extras_require={"dask": ["distributed"], "test": ["pytest"]},
     # numba keeps its cache beside the source files.
     zip_safe=False,
     entry_points={

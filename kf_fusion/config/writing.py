@@ -12,15 +12,22 @@ from kf_fusion.config.parameters import EVERY_AXIS, Config, SensorConfig
 INDENT = "  "
 
 
-def to_text(config: Config, comments: Mapping[str, str] | None = None, heading: str = "") -> str:
+def to_text(
+    config: Config,
+    comments: Mapping[str, str] | None = None,
+    heading: str = "",
+    ros_parameters: Mapping[str, Any] | None = None,
+) -> str:
     """The parameters that differ from their defaults, and those named in `comments`.
 
     `comments` is by flat name, such as `sensors.gps.time_offset`. An empty one keeps a parameter
     in the file without a remark. `heading` is put at the top, as comment lines.
+    `ros_parameters` are those that ROS itself owns, such as `use_sim_time`.
     """
     comments = comments or {}
     blank = Config(sensors=dict.fromkeys(config.sensors, SensorConfig()))
     defaults, parameters = to_parameters(blank), to_parameters(config)
+    parameters = dict(ros_parameters or {}) | parameters
     tree: dict[str, Any] = {}
     for name, value in parameters.items():
         if name not in comments and value == defaults.get(name):
@@ -48,12 +55,12 @@ def _lines(tree: dict[str, Any], depth: int = 0) -> Iterator[str]:
 
 
 def _value(value: bool | float | str | Iterable[Any]) -> str:
-    """Names are quoted and numbers have a point, since ROS guesses types and will not mix them."""
+    """Names are quoted and floats have a point, since ROS guesses types and will not mix them."""
     if isinstance(value, str):
         return yaml.safe_dump(value, default_style='"', width=math.inf).strip()
     if isinstance(value, Iterable):
         return f"[{', '.join(map(_value, value))}]"
-    plain = value if isinstance(value, bool) else float(value)
+    plain = value if isinstance(value, int) else float(value)
     return yaml.safe_dump(plain).splitlines()[0]
 
 

@@ -22,6 +22,7 @@ FINEST = 20.0  # parts of such a step that are told apart
 OUTLIER = 2.5  # times the usual miss
 SLOWEST_CLOCKED = 0.11  # s between readings; slower ones cannot be matched in time
 LONG_DELAYS = (-0.3, -0.8)  # s
+WRONG_GYROS = (-0.2, -0.1, 0.15)
 LATENESS = 0.5  # s of history left for a sensor's delay, beyond its offset
 
 
@@ -79,16 +80,14 @@ def fit_motion_offsets(study: Study, config: Config) -> Iterator[Proposal]:
         own = [i for i, channel in enumerate(channels) if channel.sensor == name]
         is_motion = sensor.type != "imu" and not set(own) & set(study.fixes)
         if is_motion and has_stamps(sensor) and any(map(is_quick, own)):
-            knob = Knob(f"sensors.{name}.time_offset", (), (-0.5, 0.4), 0.03, 0.015, 0.03)
+            knob = Knob(f"sensors.{name}.time_offset", (), (-0.5, 0.4), 0.03, 0.025, 0.03)
             yield from _fit(study, config, [knob], own)
 
 
-def fit_to_positions(
-    study: Study, config: Config, guesses: tuple[float, ...] = LONG_DELAYS
-) -> Iterator[Proposal]:
+def fit_to_positions(study: Study, config: Config, from_afar: bool = True) -> Iterator[Proposal]:
     """What fixes or the truth can tell and the filter has no state for."""
     knobs = [
-        Knob(f"sensors.{name}.time_offset", (), (-1.5, 0.45), 0.05, 0.005, 0.1, guesses)
+        Knob(f"sensors.{name}.time_offset", (), (-1.5, 0.45), 0.05, 0.005, 0.1, LONG_DELAYS)
         for name in (study.plan.channels[index].sensor for index in study.fixes)
         if has_stamps(config.sensors[name])
     ]
@@ -96,11 +95,13 @@ def fit_to_positions(
     for channel, mount in zip(study.plan.channels, mounts, strict=True):
         if channel.part.model == imu.GYRO:
             knob = scale_knob(f"sensors.{channel.sensor}.angular_scale", (_vertical(mount),))
-            knobs.append(knob._replace(least=0.005))
+            knobs.append(knob._replace(least=0.005, guesses=WRONG_GYROS))
         if channel.part.model == odometry.LINEAR_VELOCITY and not study.fixes:
             knobs.append(scale_knob(f"sensors.{channel.sensor}.linear_scale", (0, 1, 2)))
     if knobs and (study.fixes or study.has_truth):
-        yield from _fit(study, config, knobs)
+        yield from _fit(
+            study, config, knobs if from_afar else [k._replace(guesses=()) for k in knobs]
+        )
 
 
 def refit_to_positions(study: Study, config: Config) -> Iterator[Proposal]:
@@ -108,7 +109,7 @@ def refit_to_positions(study: Study, config: Config) -> Iterator[Proposal]:
     for name in (study.plan.channels[index].sensor for index in study.fixes):
         old, new = study.start.sensors[name], config.sensors[name]
         if (old.noise, old.correlation_time) != (new.noise, new.correlation_time):
-            return fit_to_positions(study, config, guesses=())
+            return fit_to_positions(study, config, from_afar=False)
     return iter(())
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from kf_fusion.config import Config, from_parameters, load, to_parameters
-from kf_fusion.config.loading import check_whole
+from kf_fusion.config.loading import ROS_PARAMETERS, check_whole
 from kf_fusion.config.parameter_file import read_parameters
 from kf_fusion.config.writing import to_text
 from kf_fusion.errors import InputError
@@ -61,6 +61,11 @@ def tune(
             dataclasses.replace(tuning.config, datum=start.datum),
             dict.fromkeys(typed, "") | tuning.reasons,
             "\n".join(heading),
+            {
+                name: value
+                for name, value in typed.items()
+                if name.split(".")[0] in ROS_PARAMETERS and value is not None
+            },
         )
         staged.write_text(text, encoding="utf-8")
     return "\n".join([*describe(study, config, tuning), f"wrote {output}"])

@@ -17,6 +17,7 @@ WHITE = -0.58  # second differences of white noise correlate by -2/3; filtered n
 ALIKE = 1.3  # axes within this ratio share one figure
 STEADY = 2.0  # a stated variance that moves by more than this ratio says more than we could
 LAG = 3  # fixes, of two a second at most: white noise shows no more over these than over one
+FLAT = 1.4  # the most that it may, by chance and by the track's own error
 FEWEST_FIXES = 50
 MOSTLY_WHITE = 0.75  # of the fixes' variance about the track
 LEAST_NOISE = 1e-5  # below this the readings are exact or rounded, in any of our units
@@ -24,7 +25,8 @@ LEAST_NOISE = 1e-5  # below this the readings are exact or rounded, in any of ou
 
 def measure_noise(study: Study, config: Config) -> Iterator[Proposal]:
     """Of rates, speeds and accelerations, in one proposal."""
-    changes, readings = {}, study.readings(config)
+    changes: dict[str, float] = {}
+    readings = study.readings(config)
     for index, channel in enumerate(study.plan.channels):
         if channel.part.field not in ("linear", "angular"):
             continue
@@ -53,7 +55,7 @@ def measure_fix_noise(study: Study, config: Config) -> Iterator[Proposal]:
     slower = robust_sigma(
         misses[: -2 * LAG] - 2.0 * misses[LAG:-LAG] + misses[2 * LAG :]
     ) / np.sqrt(6.0)
-    if quick.min() < LEAST_NOISE or max(*quick, *slower) > ALIKE * quick.min():
+    if quick.min() < LEAST_NOISE or max(quick.max(), slower.mean()) > FLAT * quick.min():
         return
     # Held to that noise, the track comes close to the truth, and what remains is the fixes' error.
     names, white = noise_names(config, channel), float(quick.mean())

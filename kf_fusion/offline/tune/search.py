@@ -54,11 +54,11 @@ def _options(study: Study, config: Config) -> Iterator[list[Changes]]:
     for index, channel in enumerate(study.plan.channels):
         if index in study.fixes:
             settings[f"sensors.{channel.sensor}.correlation_time"] = CORRELATION
-            factors = NOISIER + CLEANER if study.has_truth else NOISIER
+            factors: tuple[float, ...] = NOISIER + CLEANER if study.has_truth else NOISIER
             yield scaled(noise_names(config, channel), factors, usual_noise(readings, index, 0))
         elif channel.part.model == orientation.RELATIVE_YAW:
             yield scaled(noise_names(config, channel), COMPASS, usual_noise(readings, index, 2))
         elif channel.part.model == imu.GYRO:
             settings["process_noise.gyro_bias"] = DRIFT
-    for name, factors in settings.items():
-        yield scaled([name], factors, parameters[name])
+    for name, steps in settings.items():
+        yield scaled([name], steps, parameters[name])

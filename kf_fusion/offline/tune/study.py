@@ -17,8 +17,7 @@ from kf_fusion.offline.tune.trial import Misses, Trial, join, position_channels,
 
 FIT_SHARE = 0.7  # of each take's fixes, or else of its messages
 BLOCKS = 10  # stretches of a take, taken as independent although single measurements are not
-FEWEST_BLOCKS = 2
-FEWEST_WITHHELD = 20  # fixes; fewer are the luck of one outage
+FEWEST_BLOCKS = 2  # a gain in one alone may be luck
 FREEDOM = 4.0  # of the Student's t that scores a miss, so that outliers do not decide
 MEDIAN_SIGMAS = 0.6745  # the median size of a normal error
 CLOSE_ENOUGH = 0.05  # m; a smaller miss in an outage is no better
@@ -126,7 +125,7 @@ class Study:
             old, new = sample(before, held_out), sample(after, held_out)
             known = np.isfinite(cost(old))
             count = len(np.unique(old.blocks[known]))
-            if count < FEWEST_BLOCKS or (cost is log_miss and known.sum() < FEWEST_WITHHELD):
+            if count < FEWEST_BLOCKS:
                 continue
             # A measurement that is no longer tested counts against the change.
             gains = np.nan_to_num(cost(old) - cost(new), nan=-1.0)[known]

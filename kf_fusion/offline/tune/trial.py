@@ -117,7 +117,7 @@ def _marks(truth: Array | None, estimator: Estimator, records: Records, end: int
     return _pick(marks, np.unique(marks.arrivals // MARK_PERIOD, return_index=True)[1])
 
 
-def _pick(marks: Marks, rows: Array | slice) -> Marks:
+def _pick(marks: Marks, rows: Records | slice) -> Marks:
     return Marks(*(column[rows] for column in marks))
 
 
@@ -154,7 +154,7 @@ def _innovations(records: Records, outcomes: Records, channel: int) -> Misses:
     return Misses(records["arrival"][ours], errors, variances)
 
 
-def _match(stamps: Records, table: Records) -> tuple[Array, Records]:
+def _match(stamps: Records, table: Records) -> tuple[Records, Records]:
     """Which stamps a sorted table has, and its rows for them."""
     nearest = np.minimum(np.searchsorted(table["stamp"], stamps), len(table) - 1)
     is_there = table["stamp"][nearest] == stamps

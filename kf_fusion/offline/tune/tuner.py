@@ -18,8 +18,8 @@ from kf_fusion.offline.tune.study import Proposal, Study, Trials, changed, dista
 # Calibration comes before the fixes' noise, which would hide its errors, and again after it.
 FITS = (
     measure_noise,
-    fit_motion_offsets,
     fit_to_positions,
+    fit_motion_offsets,
     measure_fix_noise,
     search_noise,
     refit_to_positions,
