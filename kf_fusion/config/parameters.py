@@ -173,6 +173,13 @@ class Config:
     publish_odom_tf: bool = parameter(
         True, bool, "Send `odom -> base_link`. Set false if the base sends it."
     )
+    map_tf_lead: float = parameter(
+        0.0,
+        float,
+        "How far ahead `map -> odom` is dated, so that lookups need not wait for it.",
+        unit="s",
+        bounds=(0.0, 10.0),
+    )
     process_noise: ProcessNoise = field(default_factory=ProcessNoise)
     initial_pose: InitialPose = field(default_factory=InitialPose)
     control: Control = field(default_factory=Control)

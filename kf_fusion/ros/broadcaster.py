@@ -3,6 +3,7 @@
 from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
+from kf_fusion.fusion.records import SECOND
 from kf_fusion.kalman.arrays import Record
 from kf_fusion.messages.encode import Encoder
 from kf_fusion.messages.health import Problem
@@ -20,6 +21,7 @@ class Broadcaster:
     def __init__(self, node: Node, pipeline: Pipeline) -> None:
         self._config = config = pipeline.config
         self._encoder = Encoder(config)
+        self._lead = round(config.map_tf_lead * SECOND)
         self._map, self._odom, self._base = map(
             frame_name, (config.map_frame, config.odom_frame, config.base_frame)
         )
@@ -38,13 +40,17 @@ class Broadcaster:
         if self._base_odometry:
             if correction := self._base_odometry.correct(estimate):
                 stamp, pose = correction
-                self._send(stamp, [(self._map, self._odom, pose)])
+                self._send(stamp + self._lead, [(self._map, self._odom, pose)])
         elif self._publisher.get_subscription_count():
-            base_in_odom = odom_pose(estimate)
+            stamp, base_in_odom = int(estimate["stamp"]), odom_pose(estimate)
             links = [(self._odom, self._base, base_in_odom)]
             if self._config.publish_map_tf:
-                links.append((self._map, self._odom, odom_in_map(map_pose(estimate), base_in_odom)))
-            self._send(int(estimate["stamp"]), links)
+                link = self._map, self._odom, odom_in_map(map_pose(estimate), base_in_odom)
+                if self._lead:
+                    self._send(stamp + self._lead, [link])
+                else:
+                    links.append(link)
+            self._send(stamp, links)
 
     def restart(self) -> None:
         if self._base_odometry:
