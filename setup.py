@@ -24,9 +24,9 @@ setup(
     install_requires=[
         "backports.zstd; python_version < '3.14'",
         "Jinja2",
+        "joblib",
         "lz4",
         "matplotlib",
-        "joblib>=1.3",
         "numba",
         "numpy",
         "pymap3d",

@@ -21,8 +21,8 @@ class Earth:
 
         # Up is the gradient of the ellipsoid through the datum, which is linear in position:
         # gradient = z + curvature · position. Far cheaper than a geodetic conversion a sample.
-        wgs84 = pymap3d.Ellipsoid.from_name("wgs84")
-        axes = np.array([wgs84.semimajor_axis] * 2 + [wgs84.semiminor_axis]) + datum[2]
+        equator, pole = (max(pymap3d.geodetic2ecef(lat, 0.0, datum[2])) for lat in (0.0, 90.0))
+        axes = np.array([equator, equator, pole])
         ecef_axes = quaternions.rotate(self._map_from_ecef, np.eye(3))
         gradient_at_datum = np.array(pymap3d.geodetic2ecef(*datum)) / axes**2
         self._curvature = (ecef_axes.T / axes**2) @ ecef_axes / np.linalg.norm(gradient_at_datum)

@@ -1,13 +1,14 @@
 """The linear filter against pykalman, statsmodels and published values."""
 
 import numpy as np
-import pykalman
 import pytest
 from recordings import SHARED
 from scipy.io import loadmat
-from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 from kf_fusion import KalmanFilter, consistency_bounds
+
+pykalman = pytest.importorskip("pykalman")  # it has no rosdep key
+statsmodels = pytest.importorskip("statsmodels.tsa.statespace.kalman_smoother")
 
 ROBOT = SHARED / "reference/pykalman_robot/robot.mat"
 STEPS = 30
@@ -75,7 +76,7 @@ def test_partly_missing_observations_agree_with_statsmodels(sharpness):
     model, z = random_model(4, 3, (STEPS,))
     model["R"] *= sharpness
     z = with_holes(z)
-    peer = KalmanSmoother(3, 4, tolerance=0)
+    peer = statsmodels.KalmanSmoother(3, 4, tolerance=0)
     peer.bind(z)
     labels = "transition", "design", "state_cov", "obs_cov", "state_intercept", "obs_intercept"
     for label, name in zip(labels, "FHQRbd", strict=True):

@@ -1,12 +1,13 @@
 """The extended and unscented filters against pykalman, filterpy and known moments."""
 
-import filterpy.kalman
 import numpy as np
-import pykalman
 import pytest
 from numpy.testing import assert_allclose
 
 from kf_fusion import ArgumentError, ExtendedKalmanFilter, KalmanFilter, UnscentedKalmanFilter
+
+pykalman = pytest.importorskip("pykalman")  # it has no rosdep key
+filterpy = pytest.importorskip("filterpy.kalman")
 
 MODEL = {
     "Q": np.diag([0.01, 0.02]),
@@ -48,9 +49,9 @@ def test_unscented_agrees_with_pykalman(z, method):
 
 
 def test_a_scaled_unscented_prediction_agrees_with_filterpy():
-    points = filterpy.kalman.MerweScaledSigmaPoints(2, alpha=0.1, beta=2.0, kappa=1.0)
+    points = filterpy.MerweScaledSigmaPoints(2, alpha=0.1, beta=2.0, kappa=1.0)
     images = np.array([swing(x) for x in points.sigma_points(np.array(MODEL["x0"]), MODEL["P0"])])
-    mean, covariance = filterpy.kalman.unscented_transform(images, points.Wm, points.Wc, MODEL["Q"])
+    mean, covariance = filterpy.unscented_transform(images, points.Wm, points.Wc, MODEL["Q"])
     ours = UnscentedKalmanFilter(swing, look, **MODEL, alpha=0.1, kappa=1)
     ours.predict()
     assert_allclose(ours.x, mean, atol=1e-10)
@@ -60,7 +61,7 @@ def test_a_scaled_unscented_prediction_agrees_with_filterpy():
 @pytest.mark.parametrize("slopes", [{}, {"f_jacobian": swing_slope, "h_jacobian": look_slope}])
 def test_extended_agrees_with_filterpy(z, slopes):
     ours = ExtendedKalmanFilter(swing, look, **MODEL, **slopes).filter(z)
-    peer = filterpy.kalman.ExtendedKalmanFilter(2, 2)
+    peer = filterpy.ExtendedKalmanFilter(2, 2)
     peer.Q, peer.R, peer.x, peer.P = map(np.array, MODEL.values())
     for t, reading in enumerate(z):
         peer.update(reading, look_slope, look)

@@ -1,7 +1,6 @@
 """Where trials run: on this machine's cores, or on a Dask cluster."""
 
 import contextlib
-import importlib
 import signal
 from collections.abc import Iterator
 
@@ -23,24 +22,14 @@ def workers(address: str | None) -> Iterator[joblib.Parallel]:
 
 @contextlib.contextmanager
 def _cores() -> Iterator[None]:
-    """Start the workers now, so that they load their libraries while the bags are read."""
-    tasks = [joblib.delayed(_load)() for _ in range(joblib.cpu_count())]
     # Ctrl-C reaches every process of the terminal. Workers that start now inherit deafness to
     # it, and leave the answer to us.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        loading = joblib.Parallel(n_jobs=-1, return_as="generator")(tasks)
+        joblib.Parallel(n_jobs=-1)(joblib.delayed(int)() for _ in range(joblib.cpu_count()))
     finally:
         signal.signal(signal.SIGINT, handler)
-    try:
-        yield
-    finally:
-        with contextlib.suppress(RuntimeError):  # an interrupt has shut the workers down
-            list(loading)
-
-
-def _load() -> None:
-    importlib.import_module("kf_fusion.offline.tune.trial")
+    yield
 
 
 @contextlib.contextmanager
@@ -59,5 +48,5 @@ def _cluster(address: str) -> Iterator[None]:
     with client:
         if not client.nthreads():
             raise InputError(f"the cluster has no workers; run `dask worker {address}`")
-        with joblib.parallel_config("dask"):
+        with joblib.parallel_backend("dask"):
             yield
