@@ -17,7 +17,9 @@ from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.messages.transforms import read_transforms
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=20)
-frames = st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=20)
+frames = st.text(
+    st.characters(min_codepoint=1).filter(lambda c: not "\ud800" <= c <= "\udfff"), max_size=20
+)
 seeds = st.integers(0, 2**32 - 1)
 ROTATION = ("tilt", "yaw")
 TWIST = "geometry_msgs/msg/Twist"
