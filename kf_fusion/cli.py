@@ -84,6 +84,17 @@ def make_parser() -> Parser:
     sub.add_argument("--robot", choices=("rover", "car"), default="rover", help="(default: rover)")
     sub.add_argument("--seed", type=int, default=0, help="of the noise (default: 0)")
 
+    sub = command("import-rl", import_rl)
+    sub.add_argument("files", type=Path, nargs="+", metavar="YAML", help="all of one robot")
+    sub.add_argument("--output", type=Path, required=True, metavar="YAML", help="a new file")
+    sub.add_argument(
+        "--remap",
+        action="append",
+        default=[],
+        metavar="FROM:=TO",
+        help="an input that the launch file remaps, as in gps/fix:=ublox/fix; may be repeated",
+    )
+
     command("compile", compile_ahead)
     return parser
 
@@ -182,6 +193,13 @@ def simulate(arguments: argparse.Namespace) -> None:
     with new_folder(arguments.output) as folder:
         bag.write_drive(drive.simulate(path, arguments.duration, fitted, arguments.seed), folder)
     print(f"wrote bag, truth.tum and info.yaml to {arguments.output}")
+
+
+def import_rl(arguments: argparse.Namespace) -> None:
+    """Turn robot_localization's parameter files into a config."""
+    from kf_fusion.offline.migration.command import import_rl
+
+    print(import_rl(arguments.files, arguments.output, arguments.remap))
 
 
 def compile_ahead(arguments: argparse.Namespace) -> None:

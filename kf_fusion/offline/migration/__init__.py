@@ -1,0 +1,1 @@
+"""`import-rl`: from robot_localization's parameter files to a config."""
