@@ -8,7 +8,7 @@ import pytest
 from driving import during, fuse
 
 from kf_fusion.config import load, to_parameters
-from kf_fusion.sim import motion
+from kf_fusion.sim import motion, quaternions
 from kf_fusion.sim.drive import simulate
 from kf_fusion.sim.sensors import Gps, Heading, Imu, Wheels
 
@@ -39,8 +39,9 @@ def raw_gps_error(drive):
     fixes = drive.streams["/gps/fix"]
     place = (fixes.fields[name] for name in ("latitude", "longitude", "altitude"))
     east, north, _ = pymap3d.geodetic2enu(*place, *drive.datum)
-    truth = drive.truth(fixes.stamps).position
-    return np.sqrt(np.mean((east - truth[:, 0]) ** 2 + (north - truth[:, 1]) ** 2))
+    truth = drive.truth(fixes.stamps)
+    antenna = truth.position + quaternions.rotate(truth.quaternion, np.array(ANTENNA[:3]))
+    return np.sqrt(np.mean((east - antenna[:, 0]) ** 2 + (north - antenna[:, 1]) ** 2))
 
 
 def lose_gps(drive, start, end):
@@ -77,12 +78,12 @@ def test_rtk_holds_centimetres_and_knows_its_heading_at_rest():
     drive = simulate(motion.rover(heading=2.0, hills=0.08), 100.0, (IMU, WHEELS, gps, heading))
     run = run_with("rtk", drive)
     assert run.yaw_error[run.at(motion.PARKED_SECONDS - 0.5) :].max() < 1.0
-    assert run.rmse() < min(0.03, raw_gps_error(drive) + 0.01)
+    assert run.rmse() < raw_gps_error(drive) < 0.03
     assert np.mean(run.nees < INSIDE_95) > 0.85
 
 
 @pytest.mark.parametrize("turn_scale", [0.0, 1.3], ids=["no turn rate", "a wrong turn rate"])
-def test_car_keeps_its_lane_through_a_tunnel(turn_scale):
+def test_car_stays_within_two_metres_through_a_tunnel(turn_scale):
     wheels = Wheels(scale=1.02, speed_noise=0.05, turn_scale=turn_scale)
     gps = Gps(noise=1.0, slow_noise=0.5, rate=10.0, delay=0.1, mount=ANTENNA)
     drive = simulate(motion.car(heading=2.0, hills=0.04), 120.0, (IMU, wheels, gps))

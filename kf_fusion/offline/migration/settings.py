@@ -147,7 +147,10 @@ def _carry_datum(draft: Draft) -> None:
             latitude, longitude, yaw = node.numbers("datum", 3, ignored=2)  # ROS 1 adds frames
             draft.put("datum", [latitude, longitude, 0.0], node, "wait_for_datum", "datum")
             draft.comments["datum"] = "latitude, longitude, altitude"
-            draft.check("The datum's altitude is 0, as before. Set the ground's, to put z near 0.")
+            draft.check(
+                "The datum had no altitude, and now has 0. Give it the site's, which heights and "
+                "long distances depend on."
+            )
             yaw += node.number("magnetic_declination_radians") + node.number("yaw_offset")
             if abs(turn := math.degrees(math.remainder(yaw, math.tau))) > 0.01:
                 draft.check(
