@@ -4,10 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from transforms3d.quaternions import mat2quat
 
 from kf_fusion.config import Config, SensorConfig
+from kf_fusion.fusion.algebra import compose
 from kf_fusion.fusion.estimator import Estimator
+from kf_fusion.fusion.state import ATTITUDE, POSITION, attitude, put_attitude
 from kf_fusion.kalman.arrays import Array, Records
+from kf_fusion.kalman.blocks import transform_states
+from kf_fusion.messages import geodesy
 from kf_fusion.messages.decoder import Decoder, make_batch
 from kf_fusion.messages.geodesy import Datum
 from kf_fusion.messages.transforms import StaticTree, frame_name, mount_matrix, split_matrix
@@ -65,6 +70,34 @@ class Pipeline:
         self.estimator.restart()
         for name, message_type in self.decoder.message_types.items():
             self.decoder.set_message_type(name, message_type)  # forgets what the messages showed
+
+    def place_of(self, point: Array) -> Array:
+        """Latitude, longitude and altitude of a point in the map. It needs a datum."""
+        assert self.datum
+        from_map = geodesy.from_map_at_altitude if self.config.planar else geodesy.from_map
+        return from_map(point, self.datum)
+
+    def place(self) -> Datum | None:
+        """Where on Earth the robot is, if GPS is what places it."""
+        has_gps = any(sensor.type == "gps" for sensor in self.config.sensors.values())
+        if not (has_gps and self.datum and self.estimator.belief.anchored):
+            return None
+        return tuple(self.place_of(self.estimator.x[POSITION : POSITION + 3]).tolist())
+
+    def set_datum(self, datum: Datum) -> None:
+        """Move the map's origin. A robot that GPS places keeps its place on Earth. `odom` stays."""
+        estimator, place = self.estimator, self.place()
+        if self.datum and place:
+            turn = geodesy.turn_between(self.datum, datum)
+            w, x, y, z = mat2quat(turn)
+            put_attitude(estimator.x, compose((x, y, z, w), attitude(estimator.x)))
+            estimator.x[POSITION : POSITION + 3] = geodesy.to_map(
+                (*place[:2], datum[2] if self.config.planar else place[2]), datum
+            )
+            for block in (POSITION, ATTITUDE):
+                transform_states(estimator.P, block, turn.tolist())
+        estimator._clear_history()  # its fixes and checkpoints are in the old map
+        self.decoder.datum = datum
 
     def is_antenna(self, name: str) -> bool:
         """Whether a sensor's rotation does not matter, so that it can do without a mount."""

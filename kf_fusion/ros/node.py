@@ -20,6 +20,7 @@ from kf_fusion.ros.broadcaster import Broadcaster
 from kf_fusion.ros.clock import SimulatedClock, SystemClock, steady_timer
 from kf_fusion.ros.diagnostics import Diagnostics
 from kf_fusion.ros.inputs import Inputs
+from kf_fusion.ros.localization_services import LocalizationServices
 from kf_fusion.ros.outputs import Outputs
 from kf_fusion.ros.set_pose import read_placement
 
@@ -53,6 +54,7 @@ class FusionNode:
                 PoseWithCovarianceStamped, topic, on_pose, topics.RELIABLE_QOS, raw=True
             )
         node.create_service(Empty, "reset", self._reset)
+        LocalizationServices(node, pipeline, self._set_pose, guarded)
         self._inputs = Inputs(node, pipeline, self._clock.now)
         self._type_poll = steady_timer(node, TYPE_POLL, guarded(self._subscribe))
         steady_timer(node, REPORT_PERIOD, guarded(self._report))

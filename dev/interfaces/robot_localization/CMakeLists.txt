@@ -1,0 +1,19 @@
+# Nothing here names the package, so another interface package can copy this file as it is.
+cmake_minimum_required(VERSION 3.20)
+get_filename_component(package "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
+project(${package})
+
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+
+# The message packages used are the <depend> entries of package.xml.
+ament_package_xml()
+set(dependencies ${${PROJECT_NAME}_BUILD_DEPENDS})
+foreach(dependency ${dependencies})
+  find_package(${dependency} REQUIRED)
+endforeach()
+
+file(GLOB interfaces RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" msg/*.msg srv/*.srv)
+rosidl_generate_interfaces(${PROJECT_NAME} ${interfaces} DEPENDENCIES ${dependencies})
+
+ament_package()
