@@ -74,7 +74,8 @@ class RivalWatch:
             )
 
     def _on_message(self, message: bytes) -> None:
-        if self._may_name_child(message) and message not in self._own:
+        # The executor delivers what it had queued even after the subscription is destroyed.
+        if self._subscription and self._may_name_child(message) and message not in self._own:
             self._suspects.append(message)
 
 
