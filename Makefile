@@ -1,10 +1,11 @@
 # VENV        where the environment goes
 # PYTHON      the interpreter of a new environment (default: python3)
 # ROS_WHEELS  jazzy (default) or kilted; not used where a ROS install is sourced
+# SIM         options of `make sim`, such as --seed 2 --speed 1
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: setup test lint demo bench pins
+.PHONY: setup test lint demo sim-setup sim bench pins
 
 setup:
 	@VENV="$(VENV)" PYTHON="$(PYTHON)" ROS_WHEELS="$(ROS_WHEELS)" dev/setup.sh
@@ -22,6 +23,12 @@ lint: setup
 
 demo: setup
 	$(BIN)/python examples/demo.py
+
+sim-setup: setup
+	@$(BIN)/python dev/install_gazebo.py
+
+sim: sim-setup
+	$(BIN)/python examples/gazebo_course.py $(SIM)
 
 bench: setup
 	$(BIN)/python -m benchmarks

@@ -93,7 +93,7 @@ install_package() {
     local index=$venv/share/ament_index/resource_index/packages
     mkdir -p "$index" "$venv/share/kf_fusion" "$venv/lib/kf_fusion"
     ln -sf "$PWD/resource/kf_fusion" "$index/"
-    ln -sf "$PWD"/{package.xml,launch,config} "$venv/share/kf_fusion/"
+    ln -sf "$PWD"/{package.xml,launch,config,gazebo} "$venv/share/kf_fusion/"
     ln -sf ../../bin/kf_fusion ../../bin/fusion_node "$venv/lib/kf_fusion/"
 }
 

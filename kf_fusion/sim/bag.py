@@ -1,6 +1,7 @@
 """Write a simulated drive as a rosbag2, with its truth beside it."""
 
 import heapq
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Final
 
@@ -22,6 +23,7 @@ from kf_fusion.sim.drive import Drive
 
 STORAGE_PLUGINS = {"mcap": StoragePlugin.MCAP, "sqlite3": StoragePlugin.SQLITE3}
 BAG_VERSION: Final = 8  # version 9 spells QoS in words, which Humble cannot read
+TF_STATIC, TF_MESSAGE = "/tf_static", "tf2_msgs/msg/TFMessage"
 TRUTH_PERIOD_NS = 20_000_000
 
 _UNLIMITED = QosTime(0, 0)
@@ -45,8 +47,6 @@ def write_bag(
 
     Receive times are the streams' arrivals. With `clock_rate` (Hz), /clock follows them.
     """
-    if storage not in STORAGE_PLUGINS:
-        raise ValueError(f"storage is {storage!r}: use {' or '.join(STORAGE_PLUGINS)}")
     messages = drive.messages()
     first, last = (messages[0][1], messages[-1][1]) if messages else (drive.epoch, drive.epoch)
     msgtypes = {topic: stream.msgtype for topic, stream in drive.streams.items()}
@@ -55,22 +55,34 @@ def write_bag(
         msgtypes["/clock"] = "rosgraph_msgs/msg/Clock"
         period = round(cdr.NS_PER_SECOND / clock_rate)
         ticks = [("/clock", t, cdr.serialise_clock(t)) for t in range(first, last + period, period)]
+    merged = list(heapq.merge(ticks, messages, key=lambda message: message[1]))
+    if drive.transforms:
+        msgtypes = {TF_STATIC: TF_MESSAGE} | msgtypes
+        merged.insert(0, (TF_STATIC, first, drive.static_transforms()))
+    write_messages(merged, msgtypes, folder, storage)
 
+
+def write_messages(
+    messages: Iterable[tuple[str, int, bytes]],
+    msgtypes: Mapping[str, str],
+    folder: Path | str,
+    storage: str = "mcap",
+) -> None:
+    """Write (topic, receive time in ns, CDR) as a bag. `msgtypes` has each topic's type."""
+    if storage not in STORAGE_PLUGINS:
+        raise ValueError(f"storage is {storage!r}: use {' or '.join(STORAGE_PLUGINS)}")
     typestore = get_typestore(Stores.ROS2_JAZZY)
     with Writer(folder, version=BAG_VERSION, storage_plugin=STORAGE_PLUGINS[storage]) as writer:
-        if drive.transforms:
-            tf_static = writer.add_connection(
-                "/tf_static",
-                "tf2_msgs/msg/TFMessage",
-                typestore=typestore,
-                offered_qos_profiles=[_LATCHED],
-            )
-            writer.write(tf_static, first, drive.static_transforms())
         connections = {
-            topic: writer.add_connection(topic, msgtype, typestore=typestore)
+            topic: writer.add_connection(
+                topic,
+                msgtype,
+                typestore=typestore,
+                offered_qos_profiles=[_LATCHED] if topic == TF_STATIC else [],
+            )
             for topic, msgtype in msgtypes.items()
         }
-        for topic, arrival, data in heapq.merge(ticks, messages, key=lambda message: message[1]):
+        for topic, arrival, data in messages:
             writer.write(connections[topic], arrival, data)
 
 
