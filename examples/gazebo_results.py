@@ -145,7 +145,9 @@ def _plot(run: Run) -> Figure:
     seconds, distances = errors["seconds"], np.hypot(*errors["offset"][:, :2].T)
     course.plot((run.stamps(FIX) - run.start) / SECOND, run.fix_errors, **dots)
     course.plot(seconds, distances, color=plots.ESTIMATE, label="kf_fusion")
-    course.plot(seconds, errors["radius"], color=plots.REJECTED, label="its 95% ellipse's radius")
+    course.plot(
+        seconds, errors["radius"], color=plots.INK, alpha=0.5, label="95% ellipse, long half-axis"
+    )
     course.axvspan(*run.outage, color=plots.UNUSABLE, alpha=0.15, lw=0, label="no GPS")
     course.set(xlabel="time (s)", ylabel="horizontal error (m)", ylim=(0, None))
     handles = [truth, *course.get_legend_handles_labels()[0]]

@@ -25,16 +25,19 @@ from kf_fusion.ros.sandbox import READY, private_domain
 from kf_fusion.sim import cdr
 from kf_fusion.sim.gazebo import programs
 
-try:
-    programs.find_gz()
-    programs.bridge(CHECKOUT / "gazebo" / "bridge.yaml")
-except InputError as error:
-    pytest.skip(str(error), allow_module_level=True)
-
 DISTANCE = 6.0  # m
 PATIENCE = 120.0  # s
 
+try:
+    programs.find_gz()
+    programs.bridge(CHECKOUT / "gazebo" / "bridge.yaml")
+    MISSING = ""
+except InputError as error:
+    MISSING = str(error)
 
+
+# Under launch_testing's plugin, a skip of the module would skip its whole folder.
+@pytest.mark.skipif(bool(MISSING), reason=MISSING)
 @pytest.mark.launch_test
 def generate_test_description():
     reservation = contextlib.ExitStack()
