@@ -230,6 +230,8 @@ def add_integrated_walk(
     variance = density * dt
     P[walker, walker] += variance
     for i in range(6):
+        if effect[i] == 0.0:
+            continue
         shared = variance * dt * 0.5 * effect[i]
         P[ATTITUDE + i, walker] += shared
         P[walker, ATTITUDE + i] += shared

@@ -28,7 +28,8 @@ def add_three_rows(target: Array, row: int, weights: Vec3, source: Array, first:
     # Unsigned indices spare numba's test for negative ones, which would stop the vectoriser.
     i, k, one = np.uint64(row), np.uint64(first), np.uint64(1)
     for j in range(target.shape[1]):
-        target[i, j] += a * source[k, j] + b * source[k + one, j] + c * source[k + one + one, j]
+        total = target[i, j] + a * source[k, j]  # in this order, it is three fused multiply-adds
+        target[i, j] = total + b * source[k + one, j] + c * source[k + one + one, j]
 
 
 @inlined

@@ -39,16 +39,20 @@ def add_product(target: Array, matrix: Record, source: Array) -> None:
 
 
 @inlined
-def add_product_transposed(target: Array, source: Array, matrix: Record, count: int) -> None:
-    """target[:count] += source[:count] @ matrix.T"""
-    values, one = matrix.values, np.uint64(1)
+def add_product_transposed(target: Array, source: Array, matrix: Record) -> None:
+    """target += source @ matrix.T, in the blocks on and above the diagonal."""
+    one = np.uint64(1)
     for k in range(matrix.used):
-        row, column = matrix.rows[k], matrix.columns[k]
-        for i in range(count):
+        row, column, v = matrix.rows[k], matrix.columns[k], matrix.values[k]
+        block = (
+            (v[0, 0], v[0, 1], v[0, 2]),
+            (v[1, 0], v[1, 1], v[1, 2]),
+            (v[2, 0], v[2, 1], v[2, 2]),
+        )
+        for i in range(int(row) + 3):
             a, b, c = source[i, column], source[i, column + one], source[i, column + one + one]
             for j in range(3):
-                total = values[k, j, 0] * a + values[k, j, 1] * b + values[k, j, 2] * c
-                target[i, row + np.uint64(j)] += total
+                target[i, row + np.uint64(j)] += block[j][0] * a + block[j][1] * b + block[j][2] * c
 
 
 @kernel
@@ -57,7 +61,7 @@ def project(cross: Array, projected: Array, jacobian: Record, covariance: Array)
     fill(cross, 0.0)
     fill(projected, 0.0)
     add_product(cross, jacobian, covariance)
-    add_product_transposed(projected, cross, jacobian, 3)
+    add_product_transposed(projected, cross, jacobian)
 
 
 @kernel
@@ -67,9 +71,9 @@ def propagate(covariance: Array, change: Record, count: int) -> None:
     A block must come before any block that changes the states it reads.
     """
     add_product(covariance, change, covariance)
-    add_product_transposed(covariance, covariance, change, count)
-    for j in range(covariance.shape[0]):
-        for i in range(min(j, count)):
+    add_product_transposed(covariance, covariance, change)
+    for i in range(count):
+        for j in range(np.uint64(i + 1), np.uint64(covariance.shape[0])):
             covariance[j, i] = covariance[i, j]
 
 

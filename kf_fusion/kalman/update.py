@@ -65,12 +65,13 @@ def correct(mean: Array, covariance: Array, whitened_rows: Array, whitened: Arra
     """mean += Wᵀ w and covariance -= Wᵀ W."""
     W = whitened_rows
     observed, size = W.shape
-    for k in range(observed):
-        for i in range(size):
-            mean[i] += W[k, i] * whitened[k]
     for k in range(0, observed - 2, 3):
         for i in range(size):
-            add_three_rows(covariance, i, (-W[k, i], -W[k + 1, i], -W[k + 2, i]), W, k)
+            a, b, c = W[k, i], W[k + 1, i], W[k + 2, i]
+            if a != 0.0 or b != 0.0 or c != 0.0:  # else the state is idle, or unrelated
+                mean[i] += a * whitened[k] + b * whitened[k + 1] + c * whitened[k + 2]
+                add_three_rows(covariance, i, (-a, -b, -c), W, k)
     for k in range(observed - observed % 3, observed):
         for i in range(size):
+            mean[i] += W[k, i] * whitened[k]
             add_row(covariance, i, -W[k, i], W, k)
