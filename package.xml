@@ -24,6 +24,7 @@
   <exec_depend>python3-joblib</exec_depend>
   <exec_depend>python3-numba</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-orjson</exec_depend>
   <exec_depend>python3-pymap3d</exec_depend>
   <exec_depend>python3-rosbags-pip</exec_depend>  <!-- brings lz4 and backports.zstd -->
   <exec_depend>python3-scipy</exec_depend>

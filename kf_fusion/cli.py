@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from kf_fusion.errors import InputError
+from kf_fusion.process import prepare_process
 
 FAULTS_FOUND = 1
 BAD_INPUT = 2
@@ -27,6 +28,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    prepare_process()
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
         arguments = make_parser().parse_args(argv)

@@ -9,9 +9,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rosbags import rosbag1, rosbag2
+from rosbags import rosbag1
 
 from kf_fusion.errors import InputError
+from kf_fusion.offline import mcap
 from kf_fusion.offline.salvage import Remains, journal_of, unpack_file, unpack_message
 
 SUFFIXES = (".mcap", ".db3", ".bag")
@@ -78,7 +79,7 @@ class Bag:
         reader: Any = None
         if not journal_of(file):
             with contextlib.suppress(Exception):  # whatever is wrong, the start may be sound
-                library = rosbag1 if suffix == ".bag" else rosbag2
+                library = rosbag1 if suffix == ".bag" else mcap
                 reader = stack.enter_context(library.Reader(file))
         if reader is None:
             reader = Remains(file, suffix)
@@ -90,7 +91,7 @@ class Bag:
         cause = f"it has no {METADATA}"
         if (folder / METADATA).exists():
             try:
-                self._readers.append((stack.enter_context(rosbag2.Reader(folder)), False))
+                self._readers.append((stack.enter_context(mcap.Reader(folder)), False))
                 return
             except Exception as error:
                 cause = _one_line(error)

@@ -7,12 +7,15 @@ says which sensors to believe; after it, a reading depends only on earlier messa
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
+import numpy as np
+
 from kf_fusion.fusion.records import NEVER, SECOND
+from kf_fusion.kalman.arrays import Record, Records
+from kf_fusion.kalman.compiled import entry_point, kernel
 
 CLOCK = -1  # in place of a sensor's index
 SAME_CLOCK = SECOND  # stamps that agree within this share a clock
@@ -28,80 +31,120 @@ class Arrival(NamedTuple):
     received: int
 
 
-@dataclass
-class Witness:
-    """What one sensor's stamps have shown."""
-
-    stamp: int = NEVER
-    period: int = 0
-    is_prompt: bool = False  # its last stamp matched the recorder's clock
-    in_step: bool = False  # its last stamp matched ours
-    has_been_in_step: bool = False
+# What one sensor's stamps have shown.
+WITNESS = np.dtype(
+    [
+        ("stamp", "i8"),
+        ("period", "i8"),
+        ("is_prompt", "?"),  # its last stamp matched the recorder's clock
+        ("in_step", "?"),  # its last stamp matched ours
+        ("has_been_in_step", "?"),
+    ],
+    align=True,
+)
+STATE = np.dtype(
+    [
+        ("now", "i8"),
+        ("received", "i8"),  # of the message before
+        ("agreed", "i8"),  # the reading at the last stamp in step
+        ("agreed_at", "i8"),  # this and the next two are receive times
+        ("prompt_at", "i8"),
+        ("doubted_at", "i8"),
+        ("recorded", "i8"),  # the last /clock, or 0
+        ("next_recorded", "i8"),  # the one expected next
+        ("trusts_recorder", "?"),
+        ("has_witnesses", "?"),
+    ],
+    align=True,
+)
 
 
 class ReplayClock:
-    def __init__(self, first: Sequence[Arrival]) -> None:
+    def __init__(self, first: Sequence[Arrival], sensors: int) -> None:
         """`first` are the bag's first messages. Pass them to `read` as well."""
         start = first[0].received
         stamped = [a for a in first if a.stamp > 0]
         opening = [a for i, a in enumerate(stamped) if i < FEWEST or a.received < start + OPENING]
-        believed, self._trusts_recorder = _majority(opening)
+        believed, trusts_recorder = _majority(opening)
         delay, period = _start([a for a in opening if a.source in believed][:FEWEST])
-        delay = 0 if self._trusts_recorder else delay
-        self._witnesses: dict[int, Witness] = defaultdict(Witness)
-        for source in believed - {CLOCK}:
-            self._witnesses[source] = Witness(period=period, in_step=True, has_been_in_step=True)
-        self._now, self._received = start - delay, start
-        self._agreed = self._now, start  # the reading and receive time at the last stamp in step
-        self._prompt_at = NEVER
-        self._doubted_at: int | None = None
-        self._recorded: tuple[int, int] | None = None  # the last /clock, and the next expected
+        self._witnesses = np.zeros(sensors, WITNESS)
+        self._witnesses["stamp"] = NEVER
+        self._witnesses[list(believed - {CLOCK})] = (NEVER, period, False, True, True)
+        self._state = state = np.zeros(1, STATE)
+        state["now"] = state["agreed"] = start if trusts_recorder else start - delay
+        state["received"] = state["agreed_at"] = start
+        state["prompt_at"] = state["doubted_at"] = NEVER
+        state["trusts_recorder"], state["has_witnesses"] = trusts_recorder, bool(believed - {CLOCK})
 
-    def read(self, source: int, stamp: int, received: int) -> int:
+    def read(self, sources: Records, stamps: Records, received: Records) -> Records:
+        readings = np.empty_like(received)
+        _read(readings, self._state, self._witnesses, sources, stamps, received)
+        return readings
+
+
+@entry_point
+def _read(
+    readings: Records,
+    states: Records,
+    witnesses: Records,
+    sources: Records,
+    stamps: Records,
+    times: Records,
+) -> None:
+    clock = states[0]
+    for i in range(len(readings)):
+        source, stamp, received = sources[i], stamps[i], times[i]
         if source == CLOCK and stamp > 0:
-            step = stamp - self._recorded[0] if self._recorded else SAME_CLOCK
-            self._now, self._recorded = stamp, (stamp, stamp + min(step, SAME_CLOCK))
-        elif self._recorded:
+            step = stamp - clock.recorded if clock.recorded else SAME_CLOCK
+            clock.now = clock.recorded = stamp
+            clock.next_recorded = stamp + min(step, SAME_CLOCK)
+        elif clock.recorded:
             # Stamps fill in a slow /clock, or rows would use data from up to a tick later.
-            self._now = stamp if self._now < stamp <= self._recorded[1] else self._now
-        elif not (stamp > 0 and self._follow(source, stamp, received)):
+            clock.now = stamp if clock.now < stamp <= clock.next_recorded else clock.now
+        elif not (stamp > 0 and _follow(clock, witnesses, source, stamp, received)):
             # A long gap may be a paused simulation, so it counts in full only with no stamps.
-            gap = received - self._received
-            self._now += min(gap, SAME_CLOCK) if self._witnesses else gap
-        self._received = received
-        return self._now
+            gap = received - clock.received
+            clock.now += min(gap, SAME_CLOCK) if clock.has_witnesses else gap
+        clock.received, readings[i] = received, clock.now
 
-    def _follow(self, source: int, stamp: int, received: int) -> bool:
-        """Move the clock by a stamp, unless it is out of step."""
-        witness, (then, heard) = self._witnesses[source], self._agreed
-        step, witness.stamp = stamp - witness.stamp, stamp
-        is_steady = 0 < step <= 3 * witness.period
-        witness.period = step if 0 < step < stamp else witness.period
-        witness.is_prompt = EARLIEST <= received - stamp <= LATEST
-        lead = stamp - then
-        witness.in_step = abs(lead) < SAME_CLOCK or abs(lead - (received - heard)) < SAME_CLOCK
-        if not witness.in_step:
-            self._doubted_at = self._doubted_at or received
-            if not (is_steady and self._prevails(witness, received - self._doubted_at)):
-                return False
-            for other in self._witnesses.values():
-                other.in_step = other is witness
-            then, self._prompt_at, self._trusts_recorder = stamp, NEVER, witness.is_prompt
-        if witness.is_prompt and self._trusts_recorder:
-            self._prompt_at = received
-        self._now = received if received - self._prompt_at <= LATEST else max(then, stamp)
-        self._agreed, self._doubted_at = (self._now, received), None
-        witness.has_been_in_step = True
+
+@kernel
+def _follow(clock: Record, witnesses: Records, source: int, stamp: int, received: int) -> bool:
+    """Move the clock by a stamp, unless it is out of step."""
+    witness, clock.has_witnesses = witnesses[source], True
+    step, witness.stamp = stamp - witness.stamp, stamp
+    is_steady = 0 < step <= 3 * witness.period
+    witness.period = step if 0 < step < stamp else witness.period
+    witness.is_prompt = EARLIEST <= received - stamp <= LATEST
+    lead, waited = stamp - clock.agreed, received - clock.agreed_at
+    witness.in_step = abs(lead) < SAME_CLOCK or abs(lead - waited) < SAME_CLOCK
+    if not witness.in_step:
+        if clock.doubted_at == NEVER:
+            clock.doubted_at = received
+        if not (is_steady and _prevails(witness, witnesses, received - clock.doubted_at)):
+            return False
+        for other in range(len(witnesses)):
+            witnesses[other].in_step = other == source
+        clock.agreed, clock.prompt_at, clock.trusts_recorder = stamp, NEVER, witness.is_prompt
+    if witness.is_prompt and clock.trusts_recorder:
+        clock.prompt_at = received
+    clock.now = received if received - clock.prompt_at <= LATEST else max(clock.agreed, stamp)
+    clock.agreed, clock.agreed_at, clock.doubted_at = clock.now, received, NEVER
+    witness.has_been_in_step = True
+    return True
+
+
+@kernel
+def _prevails(witness: Record, witnesses: Records, waited: int) -> bool:
+    """Whether a sensor that is steadily out of step is right, and the clock wrong."""
+    against, prompt, proven = 0, 0, 0
+    for i in range(len(witnesses)):
+        against += witnesses[i].in_step
+        prompt += witnesses[i].is_prompt
+        proven += witnesses[i].has_been_in_step
+    if witness.is_prompt and prompt >= against:
         return True
-
-    def _prevails(self, witness: Witness, waited: int) -> bool:
-        """Whether a sensor that is steadily out of step is right, and the clock wrong."""
-        everyone = self._witnesses.values()
-        against = sum(other.in_step for other in everyone)
-        if witness.is_prompt and sum(other.is_prompt for other in everyone) >= against:
-            return True
-        may_lead = witness.has_been_in_step or not any(w.has_been_in_step for w in everyone)
-        return may_lead and (not against or waited > PATIENCE)
+    return (witness.has_been_in_step or proven == 0) and (against == 0 or waited > PATIENCE)
 
 
 def _majority(opening: list[Arrival]) -> tuple[set[int], bool]:

@@ -123,9 +123,11 @@ class Recording:
                 stamps = np.empty_like(received)
                 read_stamps(stamps, data, lengths)
                 telling = is_stamped[sources] & (stamps > 0)
-                stamps = np.where(telling, stamps + offsets[sources], 0).tolist()
-                clock = clock or ReplayClock(list(map(Arrival, indices, stamps, times)))
-                readings = np.array(list(map(clock.read, indices, stamps, times)))
+                stamps = np.where(telling, stamps + offsets[sources], 0)
+                clock = clock or ReplayClock(
+                    list(map(Arrival, indices, stamps.tolist(), times)), len(sensors)
+                )
+                readings = clock.read(sources, stamps, received)
                 kept = sources != CLOCK
                 yield (
                     list(itertools.compress(messages, kept.tolist())),

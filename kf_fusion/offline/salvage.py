@@ -21,6 +21,7 @@ import lz4.frame
 from rosbags.rosbag1.reader import Header, ReaderError, RecordType, read_uint32
 from rosbags.typesys.msg import normalize_msgtype
 
+from kf_fusion.offline.mcap import CHANNEL, CHUNK, MESSAGE, MESSAGE_HEAD, RECORD, SCHEMA
 from kf_fusion.offline.sqlite_pages import message_rows
 
 if sys.version_info >= (3, 14):
@@ -30,7 +31,6 @@ else:
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 MCAP_MAGIC, ROS1_MAGIC = b"\x89MCAP0\r\n", b"#ROSBAG V2.0\n"
-SCHEMA, CHANNEL, MESSAGE, CHUNK = 3, 4, 5, 6  # MCAP's opcodes
 LARGEST_RECORD = 1 << 30  # bytes; a larger length is damage
 DAMAGE = (
     *(struct.error, LookupError, ValueError, EOFError),
@@ -125,13 +125,13 @@ def _scan_mcap(file: BinaryIO) -> Iterator[Row]:
             channel, schema = struct.unpack_from("<HH", body)
             channels[channel] = _string(body, 4), types[schema]
         elif opcode == MESSAGE:
-            channel, _, received, _ = struct.unpack_from("<HIqq", body)
-            yield channels[channel], received, body[22:]
+            channel, received = MESSAGE_HEAD.unpack_from(body)
+            yield channels[channel], received, body[MESSAGE_HEAD.size :]
 
 
 def _mcap_records(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    while head := file.read(9):
-        opcode, length = struct.unpack("<BQ", head)
+    while head := file.read(RECORD.size):
+        opcode, length = RECORD.unpack(head)
         if not opcode or length > LARGEST_RECORD:  # a file system may fill the end with zeros
             raise EOFError
         body = file.read(length)

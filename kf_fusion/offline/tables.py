@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import orjson
 
 from kf_fusion.fusion.records import SECOND
 from kf_fusion.kalman.arrays import Array, Records
@@ -12,8 +13,6 @@ MORE_COLUMNS = (
     *("cov_xx", "cov_xy", "cov_yy", "cov_zz", "yaw", "cov_yaw"),
     *("odom_x", "odom_y", "odom_yaw", "vx", "vy", "yaw_rate"),
 )
-POSE_FORMAT = "%d.%09d %.5f %.5f %.5f %.8f %.8f %.8f %.8f\n"
-MORE_FORMAT = ",%.8g,%.8g,%.8g,%.6g,%.6f,%.6g,%.5f,%.5f,%.6f,%.5f,%.5f,%.6f\n"
 
 
 def yaw_of(quaternions: Array) -> Array:
@@ -23,31 +22,36 @@ def yaw_of(quaternions: Array) -> Array:
 
 class Tables:
     def __init__(self, folder: Path) -> None:
-        self.csv = (folder / "estimates.csv").open("w")
-        self.tum = (folder / "trajectory.tum").open("w")
-        self.csv.write(",".join(POSE_COLUMNS + MORE_COLUMNS) + "\n")
+        self.csv = (folder / "estimates.csv").open("wb")
+        self.tum = (folder / "trajectory.tum").open("wb")
+        self.csv.write(",".join(POSE_COLUMNS + MORE_COLUMNS).encode() + b"\n")
 
     def write(self, estimates: Records) -> None:
-        stamps, covariance = np.divmod(estimates["stamp"], SECOND), estimates["pose_covariance"]
-        poses = _lines(POSE_FORMAT, *stamps, estimates["position"], estimates["orientation"])
-        more = _lines(
-            MORE_FORMAT,
+        covariance = estimates["pose_covariance"]
+        seconds, nanoseconds = (part.tolist() for part in np.divmod(estimates["stamp"], SECOND))
+        pose = _rows(estimates["position"].round(5), estimates["orientation"].round(8))
+        poses = [b"%d.%09d,%b" % row for row in zip(seconds, nanoseconds, pose, strict=True)]
+        spreads = _rows(
             covariance[:, (0, 0, 1, 2), (0, 1, 1, 2)],
             yaw_of(estimates["orientation"]),
             covariance[:, 5, 5],
-            estimates["odom_position"][:, :2],
-            yaw_of(estimates["odom_orientation"]),
-            estimates["twist"][:, (0, 1, 5)],
+            dtype=np.float32,  # for seven digits
         )
-        self.tum.write(poses)
-        rows = zip(poses.replace(" ", ",").splitlines(), more.splitlines(True), strict=True)
-        self.csv.writelines(pose + rest for pose, rest in rows)
+        odometry = _rows(
+            estimates["odom_position"][:, :2].round(5),
+            yaw_of(estimates["odom_orientation"]).round(6),
+            estimates["twist"][:, (0, 1, 5)].round(6),
+        )
+        self.tum.write(b"\n".join(poses).replace(b",", b" ") + b"\n")
+        self.csv.write(b"\n".join(map(b",".join, zip(poses, spreads, odometry, strict=True))))
+        self.csv.write(b"\n")
 
     def close(self) -> None:
         self.csv.close()
         self.tum.close()
 
 
-def _lines(line_format: str, *columns: Array) -> str:
-    table = np.column_stack(columns)
-    return (line_format * len(table)) % tuple(table.ravel().tolist())
+def _rows(*columns: Array, dtype: type = np.float64) -> list[bytes]:
+    """Numbers between commas. orjson prints them several times as fast as Python does."""
+    table: Array = np.ascontiguousarray(np.column_stack(columns), dtype)
+    return orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2].split(b"],[")
