@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from kf_fusion.config import Config
-from kf_fusion.fusion.algebra import NO_ROTATION, euler
+from kf_fusion.fusion.algebra import NO_ROTATION, Quaternion, compose, euler, rotation
 from kf_fusion.fusion.alignment import settle_heading, start_alignment
 from kf_fusion.fusion.history import CAPACITY, CURSOR, PLACES, PRESENT, Store
 from kf_fusion.fusion.output import ODOM
@@ -16,6 +16,7 @@ from kf_fusion.fusion.records import ESTIMATE, MEASUREMENT, NEVER, OUTCOME, SECO
 from kf_fusion.fusion.run import Workspace, run
 from kf_fusion.fusion.sensors import MODELS, gps, odometry, orientation, twist
 from kf_fusion.fusion.state import (
+    ATTITUDE,
     BELIEF,
     CHANNEL,
     EARTH_RADIUS,
@@ -25,11 +26,12 @@ from kf_fusion.fusion.state import (
     VELOCITY,
     YAW,
     attitude,
+    put_attitude,
 )
 from kf_fusion.fusion.step import SCRATCH
 from kf_fusion.fusion.unscented import make_points
 from kf_fusion.kalman.arrays import Array, Records
-from kf_fusion.kalman.blocks import forget
+from kf_fusion.kalman.blocks import forget, transform_states
 
 START_SPEED_SIGMA = 3.0  # m/s
 START_TURN_SIGMA = 1.0  # rad/s
@@ -94,7 +96,15 @@ class Estimator:
         self._place(position, position_variances)
         self._turn_to(yaw, yaw_variance)
         self.channels["rejected_since"], self.channels["overdue"] = NEVER, False
-        self._clear_history()
+        self.clear_history()
+
+    def change_map(self, position: ArrayLike, turn: Quaternion) -> None:
+        """Go on in another map, in which the robot is at `position`. `turn` leads into it."""
+        self.x[POSITION : POSITION + 3] = position
+        put_attitude(self.x, compose(turn, attitude(self.x)))
+        for block in (POSITION, ATTITUDE):
+            transform_states(self.P, block, rotation(turn))
+        self.clear_history()
 
     def reset(self) -> None:
         """Forget all that was learned, and start again from the initial pose. `odom` stays."""
@@ -104,7 +114,7 @@ class Estimator:
         self.belief.reckoned_position = odom["position"]
         self.belief.reckoned_attitude = odom["attitude"]
         self.belief.stamp = now
-        self._clear_history()
+        self.clear_history()
 
     def restart(self) -> None:
         """Start on a new timeline, as when a bag loops: `odom` starts again too."""
@@ -119,7 +129,8 @@ class Estimator:
             for name, i in self.plan.calibration.items()
         }
 
-    def _clear_history(self) -> None:
+    def clear_history(self) -> None:
+        """Drop the stored measurements, so that no rewind goes back before now."""
         span = round(self.config.history * SECOND)
         self.work.cursor[0] = (0, 0, 0, span, self.belief.stamp)
 

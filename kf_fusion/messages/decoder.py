@@ -123,6 +123,8 @@ class Decoder:
         if self.datum is None:
             latitude, longitude, altitude = fixes[0].tolist()
             self.datum = latitude, longitude, altitude
+        if self.config.planar:  # a place is then one point of the map, whatever its altitude
+            fixes[:, 2] = self.datum[2]
         records["value"][usable, :3] = geodesy.to_map(fixes, self.datum)
 
 

@@ -7,11 +7,9 @@ from numpy.typing import ArrayLike
 from transforms3d.quaternions import mat2quat
 
 from kf_fusion.config import Config, SensorConfig
-from kf_fusion.fusion.algebra import compose
 from kf_fusion.fusion.estimator import Estimator
-from kf_fusion.fusion.state import ATTITUDE, POSITION, attitude, put_attitude
+from kf_fusion.fusion.state import POSITION
 from kf_fusion.kalman.arrays import Array, Records
-from kf_fusion.kalman.blocks import transform_states
 from kf_fusion.messages import geodesy
 from kf_fusion.messages.decoder import Decoder, make_batch
 from kf_fusion.messages.geodesy import Datum
@@ -86,17 +84,12 @@ class Pipeline:
 
     def set_datum(self, datum: Datum) -> None:
         """Move the map's origin. A robot that GPS places keeps its place on Earth. `odom` stays."""
-        estimator, place = self.estimator, self.place()
-        if self.datum and place:
-            turn = geodesy.turn_between(self.datum, datum)
-            w, x, y, z = mat2quat(turn)
-            put_attitude(estimator.x, compose((x, y, z, w), attitude(estimator.x)))
-            estimator.x[POSITION : POSITION + 3] = geodesy.to_map(
-                (*place[:2], datum[2] if self.config.planar else place[2]), datum
-            )
-            for block in (POSITION, ATTITUDE):
-                transform_states(estimator.P, block, turn.tolist())
-        estimator._clear_history()  # its fixes and checkpoints are in the old map
+        if self.datum and (place := self.place()):
+            altitude = datum[2] if self.config.planar else place[2]
+            w, x, y, z = mat2quat(geodesy.turn_between(self.datum, datum))
+            self.estimator.change_map(geodesy.to_map((*place[:2], altitude), datum), (x, y, z, w))
+        else:
+            self.estimator.clear_history()  # a fix that waits there is in the old map
         self.decoder.datum = datum
 
     def is_antenna(self, name: str) -> bool:

@@ -3,6 +3,7 @@
 import math
 
 import pytest
+from messages.wire import FIX, decode, serialise
 from numpy.testing import assert_allclose
 
 from kf_fusion.messages.geodesy import from_map, to_map
@@ -37,3 +38,11 @@ def test_from_map_undoes_to_map(datum):
 
 def test_a_planar_position_keeps_the_altitude_of_the_datum():
     assert from_map((6e3, 8e3, 0), DATUMS[0], planar=True)[2] == pytest.approx(500, abs=0.05)
+
+
+def test_in_a_planar_map_a_place_is_one_point_whatever_its_altitude():
+    def point(altitude):
+        fix = serialise(FIX, {"latitude": 48.3, "longitude": 11.7, "altitude": altitude})
+        return decode("gps", FIX, fix, datum=DATUMS[0], planar=True)["position"]["value"][:2]
+
+    assert_allclose(point(2500.0), to_map((48.3, 11.7, 500.0), DATUMS[0])[:2], atol=1e-6)

@@ -59,9 +59,11 @@ def transforms(*links, little_endian=True):
     return serialise("tf2_msgs/msg/TFMessage", {"transforms": built}, little_endian)
 
 
-def decode(sensor_type, message_type, *messages, datum=None, **options):
+def decode(sensor_type, message_type, *messages, datum=None, planar=False, **options):
     """The last record of each part, by name, for a sensor that has a mount."""
-    config = Config(datum=datum, sensors={"s": SensorConfig(sensor_type, "topic", **options)})
+    config = Config(
+        datum=datum, planar=planar, sensors={"s": SensorConfig(sensor_type, "topic", **options)}
+    )
     decoder = Decoder(config, make_plan(config))
     decoder.set_message_type("s", message_type)
     decoder.sources["is_mounted"] = True
