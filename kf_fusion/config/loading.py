@@ -94,6 +94,11 @@ def check_whole(config: Config) -> None:
         for key in ("type", "topic"):
             if not getattr(sensor, key):
                 raise InputError(f"sensor {name!r} has no {key}; set sensors.{name}.{key}")
+    if config.publish_on and config.publish_on not in config.sensors:
+        raise InputError(
+            f"publish_on is {config.publish_on!r}, which is no sensor; give one of the names "
+            f"under `sensors:` ({', '.join(config.sensors)})"
+        )
     frames = {name.lstrip("/") for name in (config.map_frame, config.odom_frame, config.base_frame)}
     if len(frames - {""}) < 3:
         raise InputError("map_frame, odom_frame and base_frame must be three different names")

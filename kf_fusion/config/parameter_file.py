@@ -61,11 +61,11 @@ def read_nodes(path: Path) -> dict[str, dict[str, Any]]:
     in a list, and a parameter of ours that is set twice.
     """
     by_node: dict[str, dict[str, Any]] = {}
-    events = iter(_parse(path))
+    events = iter(parse_events(path))
     for event in events:
         if not isinstance(event, yaml.NodeEvent):
             continue  # between documents, which ROS merges
-        for keys, value in _leaves(event, events, ()):
+        for keys, value in leaves(event, events, ()):
             node, name = _split(keys)
             parameters = by_node.setdefault(node, {})
             if name in parameters and _is_ours(node):
@@ -78,7 +78,7 @@ def _is_ours(node: str) -> bool:
     return node.split("/")[-1] in (NODE_NAME, "*", "**")
 
 
-def _parse(path: Path) -> list[yaml.Event]:
+def parse_events(path: Path) -> list[yaml.Event]:
     try:
         with path.open("rb") as file:
             data = file.read(LARGEST_FILE + 1)
@@ -109,7 +109,7 @@ def _split(keys: Keys) -> tuple[str, str]:
     return node, ".".join(keys[split + 1 :])
 
 
-def _leaves(event: yaml.Event, events: Events, keys: Keys) -> Iterator[tuple[Keys, Any]]:
+def leaves(event: yaml.Event, events: Events, keys: Keys) -> Iterator[tuple[Keys, Any]]:
     """The values in what starts at `event`."""
     if not isinstance(event, yaml.MappingStartEvent):
         is_list = isinstance(event, yaml.SequenceStartEvent)
@@ -121,7 +121,7 @@ def _leaves(event: yaml.Event, events: Events, keys: Keys) -> Iterator[tuple[Key
     while not isinstance(key, yaml.MappingEndEvent):
         if not isinstance(key, yaml.ScalarEvent) or not key.value or len(keys) > DEEPEST:
             raise InputError(f"a key in {_name(keys)} is not a plain name; correct it")
-        yield from _leaves(next(events), events, (*keys, key.value))
+        yield from leaves(next(events), events, (*keys, key.value))
         key = next(events)
 
 

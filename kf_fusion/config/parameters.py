@@ -148,6 +148,9 @@ class Config:
     """The whole configuration of the node, and of the offline commands."""
 
     frequency: float = parameter(50.0, float, "Output rate.", unit="Hz", bounds=(0.1, 1000.0))
+    publish_on: str | None = parameter(
+        None, str, "A sensor whose every message brings an output; `frequency` fills its silences."
+    )
     filter: str = parameter(
         "ekf", str, "Extended or unscented, over the same models.", choices=("ekf", "ukf")
     )

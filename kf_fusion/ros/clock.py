@@ -19,6 +19,7 @@ from kf_fusion.ros import topics
 LEAST_JUMP = SECOND // 2  # a smaller step back is waited out
 SLOW_CLOCK = 1.1  # output periods between readings, above which the clock limits the rate
 STEPS_JUDGED = 15
+LEAST_PERIOD = SECOND // 2000  # between ticks that a sensor brings, so that it cannot swamp us
 
 
 def steady_timer(node: Node, seconds: float, callback: Callable[[], None]) -> Timer:
@@ -34,12 +35,26 @@ class Clock:
         self.latest = 0  # as in ROS, zero until the clock has started
         self._on_tick, self._on_restart = on_tick, on_restart
         self._was_behind = False
+        self._last_tick, self._has_ticked_early = 0, False
 
     def now(self) -> int:
         return self.latest
 
     def problems(self) -> list[Problem]:
         return []
+
+    def tick_early(self) -> None:
+        """Tick now, in place of the next regular tick."""
+        reading = self.now()
+        if reading >= self.latest and reading - self._last_tick >= LEAST_PERIOD:
+            self.latest = self._last_tick = reading
+            self._has_ticked_early = True
+            self._on_tick(reading)
+
+    def _tick(self) -> None:
+        if not self._has_ticked_early:
+            self._on_tick(self.latest)
+        self._has_ticked_early = False
 
     def _advance(self, reading: int) -> bool:
         """Take a reading, and say whether time has moved on."""
@@ -49,6 +64,7 @@ class Clock:
         self._was_behind = is_behind and not has_jumped
         if has_jumped:
             self._on_restart(self.latest - reading)
+            self._last_tick = 0
         elif reading <= self.latest:
             return False
         self.latest = reading
@@ -63,7 +79,7 @@ class SystemClock(Clock):
 
     def _on_timer(self) -> None:
         if self._advance(time.time_ns()):
-            self._on_tick(self.latest)
+            self._tick()
 
 
 class SimulatedClock(Clock):
@@ -114,4 +130,4 @@ class SimulatedClock(Clock):
             if 0 < before < self.latest:
                 self._steps.append(self.latest - before)
             if self.latest // self._period != before // self._period:
-                self._on_tick(self.latest)
+                self._tick()

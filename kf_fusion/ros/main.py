@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING
 
 from kf_fusion.config import Config
 from kf_fusion.errors import InputError
+from kf_fusion.process import prepare_process
 
 if TYPE_CHECKING:
-    from rclpy.node import Node
-
     from kf_fusion.messages.pipeline import Pipeline
+    from kf_fusion.ros.polling import PollingNode as Node
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 STOP_POLL = 0.25  # s between looks at whether a signal has come
@@ -38,8 +38,7 @@ class StopRequest:
 
 def main() -> int:
     stop = StopRequest()
-    # The matrices are tiny: more threads would only spin.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    prepare_process()
     try:
         _run(stop)
     except InputError as error:

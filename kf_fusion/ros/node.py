@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from geometry_msgs.msg import PoseWithCovarianceStamped
-from rclpy.node import Node
 from std_srvs.srv import Empty
 from tf2_msgs.msg import TFMessage
 
@@ -22,6 +21,7 @@ from kf_fusion.ros.diagnostics import Diagnostics
 from kf_fusion.ros.inputs import Inputs
 from kf_fusion.ros.localization_services import LocalizationServices
 from kf_fusion.ros.outputs import Outputs
+from kf_fusion.ros.polling import PollingNode
 from kf_fusion.ros.set_pose import read_placement
 
 REPORT_PERIOD = 1.0  # s of wall time
@@ -29,7 +29,7 @@ TYPE_POLL = 0.2  # s between looks for the publisher of a sensor that reads seve
 
 
 class FusionNode:
-    def __init__(self, node: Node, pipeline: Pipeline) -> None:
+    def __init__(self, node: PollingNode, pipeline: Pipeline) -> None:
         config, guarded = pipeline.config, self._guarded
         self._node, self._pipeline, self._log = node, pipeline, node.get_logger()
         self._health = Health(pipeline)
@@ -55,7 +55,7 @@ class FusionNode:
             )
         node.create_service(Empty, "reset", self._reset)
         LocalizationServices(node, pipeline, self._set_pose, guarded)
-        self._inputs = Inputs(node, pipeline, self._clock.now)
+        self._inputs = Inputs(node, pipeline, self._clock)
         self._type_poll = steady_timer(node, TYPE_POLL, guarded(self._subscribe))
         steady_timer(node, REPORT_PERIOD, guarded(self._report))
 

@@ -21,16 +21,17 @@ from kf_fusion.config.parameter_file import NODE_NAME, read_nodes
 from kf_fusion.config.parameters import GROUPS
 from kf_fusion.config.spec import Spec, specs
 from kf_fusion.errors import InputError
+from kf_fusion.ros.polling import PollingNode
 
 
 @contextlib.contextmanager
-def open_node(arguments: list[str]) -> Iterator[Node]:
+def open_node(arguments: list[str]) -> Iterator[PollingNode]:
     for flag, path in itertools.pairwise(arguments):
         if flag == "--params-file":
             _check_file(Path(path))
     _init(arguments)
     try:
-        node = Node(NODE_NAME)
+        node = PollingNode(NODE_NAME)
     except InvalidParameterTypeException:
         rclpy.try_shutdown()
         raise InputError("use_sim_time must be true or false, without quotes") from None

@@ -31,6 +31,15 @@ class Recording:
     def __init__(self, message_class: Any) -> None:
         self.message_class = message_class
         self.raw: list[bytes] = []
+        self.received: list[int] = []  # ns, by the system clock
+
+    def add(self, data: bytes) -> None:
+        self.received.append(time.time_ns())
+        self.raw.append(data)
+
+    def clear(self) -> None:
+        self.received.clear()
+        self.raw.clear()
 
     def __len__(self) -> int:
         return len(self.raw)
@@ -70,7 +79,7 @@ class Player:
         self.node.create_subscription(
             recording.message_class,
             topic,
-            lambda data: recording.raw.append(data),
+            recording.add,
             PLAYER_QOS,
             raw=True,
         )
@@ -98,7 +107,12 @@ class Player:
                 raise TimeoutError(f"still waiting after {timeout:g} s")
             self._executor.spin_once(timeout_sec=0.01)
 
-    def play(self, messages: Iterable[Message], speed: float = 1.0) -> None:
+    def play(
+        self,
+        messages: Iterable[Message],
+        speed: float = 1.0,
+        edit: Callable[[str, bytes], bytes] = lambda _, data: data,
+    ) -> None:
         """Publish at the pace of the arrivals, times `speed`. The first goes at once."""
         origin = None
         for topic, arrival, data in messages:
@@ -106,7 +120,7 @@ class Player:
                 origin = time.monotonic() - arrival / SECOND / speed
             while (early := origin + arrival / SECOND / speed - time.monotonic()) > 0.0:
                 self._executor.spin_once(timeout_sec=early)
-            self.publishers[topic].publish(data)
+            self.publishers[topic].publish(edit(topic, data))
 
     def play_in_step(self, messages: Iterable[Message], output: Recording) -> None:
         """Publish as fast as the node follows, going by the stamps of one of its outputs.

@@ -69,6 +69,7 @@ def test_the_parameters_of_ros_itself_are_passed_over():
         ("frequency", "50.0", "without quotes"),
         ("planar", 1, "true or false"),
         ("map_frame", 5, "in quotes"),
+        ("publish_on", "imu", "which is no sensor"),
         ("map_frame", "odom", "three different names"),
         ("base_frame", "", "three different names"),
         ("datum", [48.0, 11.0], "list of 3 numbers"),

@@ -43,7 +43,7 @@ class Rig:
         """Play under /clock. Each drive starts at the same time, and so restarts the node."""
         self.publish("/tf_static", drive.static_transforms())
         self.player.wait(0.1)
-        self.output.raw.clear()
+        self.output.clear()
         messages = sorted([*drive.messages(), *extra], key=lambda message: message[1])
         self.player.play_in_step(with_clock(messages), self.output)
 

@@ -47,7 +47,7 @@ def test_map_to_odom_completes_the_chain_at_the_instant_of_the_base(rig, delay):
         ("/tf", stamp + delay, cdr.serialise_transforms(stamp, [("odom", "base_footprint", pose)]))
         for stamp, pose in sent.items()
     ]
-    rig.tf.raw.clear()
+    rig.tf.clear()
     rig.play(drive, extra)
 
     heard = [transform for index in range(len(rig.tf)) for transform in rig.tf[index].transforms]
@@ -69,7 +69,7 @@ def test_map_to_odom_completes_the_chain_at_the_instant_of_the_base(rig, delay):
 
 
 def test_a_base_that_sends_nothing_is_reported(rig):
-    rig.tf.raw.clear()
+    rig.tf.clear()
     rig.play(simulate(duration=3.0))
     assert "publish_odom_tf: true" in rig.wait_for_problem("no_base_odometry")
     assert len(rig.tf) == 0

@@ -53,7 +53,7 @@ def test_stray_old_messages_restart_nothing(rig):
     drive = simulate(duration=6.0)
     messages = with_clock(drive.messages())
     rig.play(simulate(duration=1.0))
-    rig.output.raw.clear()
+    rig.output.clear()
     rig.player.play_in_step(messages[:1000], rig.output)
     restarts = len(rig.node.lines_with(RESTART))
     for topic, _, data in (drive.messages()[0], clock_message(drive.epoch)):
@@ -70,7 +70,7 @@ def test_a_pause_leaves_no_trace(rig):
     messages = with_clock(drive.messages())
     rig.player.play_in_step(messages[:1200], rig.output)
     published = len(rig.output)
-    rig.diagnostics.raw.clear()
+    rig.diagnostics.clear()
     rig.wait_for_problem("paused")
     rig.player.wait(30.0)
     assert len(rig.output) == published
@@ -84,13 +84,13 @@ def test_the_queue_is_bounded_in_a_pause(rig):
     topic, _, data = drive.messages()[-1]
     rig.player.play([(topic, i * 50_000, data) for i in range(2 * LONGEST_QUEUE)])
     rig.publish("/clock", clock_message(rig.output.stamp(-1) + SECOND // 50)[2])
-    assert "dropped" in rig.wait_for_line(f"over {LONGEST_QUEUE} messages")
+    assert "dropped" in rig.wait_for_line("more messages came")
 
 
 def test_a_slow_clock_limits_the_rate_and_says_so(rig):
     drive = simulate(duration=12.0)
     rig.play(simulate(duration=1.0))
-    rig.output.raw.clear()
+    rig.output.clear()
     rig.player.play(with_clock(drive.messages(), rate=10.0), speed=4.0)
     assert "ticks at 10 Hz" in rig.wait_for_line("limits the output rate")
     assert np.median(np.diff(stamps(rig.output))) == SECOND // 10
@@ -99,7 +99,7 @@ def test_a_slow_clock_limits_the_rate_and_says_so(rig):
 
 def test_a_fast_clock_does_not_raise_the_rate(rig):
     rig.play(simulate(duration=1.0))
-    rig.output.raw.clear()
+    rig.output.clear()
     rig.player.play(with_clock(simulate(duration=1.0).messages(), rate=1000.0))
     assert np.median(np.diff(stamps(rig.output))) == SECOND // 50
 

@@ -48,7 +48,7 @@ def play(rig, drive, extra=()):
     recordings = rig.odom, rig.pose, rig.fix, rig.tf
     rig.player.wait(0.05)
     for recording in recordings:
-        recording.raw.clear()
+        recording.clear()
     rig.play(drive, extra)
     rig.player.wait_for(lambda: len(rig.odom) == len(rig.pose) == len(rig.tf) == len(rig.output))
 
@@ -98,10 +98,10 @@ def test_all_outputs_follow_the_drive_and_agree(rig):
 
 
 def test_a_healthy_run_has_figures_and_no_problems(rig):
-    rig.diagnostics.raw.clear()
+    rig.diagnostics.clear()
     rig.player.wait_for(lambda: len(rig.diagnostics))  # which counts what earlier tests left
     play(rig, simulate(duration=8.0))
-    rig.diagnostics.raw.clear()
+    rig.diagnostics.clear()
     for sensor in ("", "imu", "wheels", "gps"):
         assert rig.status(sensor).level == b"\0", rig.status(sensor).message
     assert "fused" in rig.values("gps")["position"]

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 import yaml
 
-from kf_fusion.config.parameter_file import FALSE, TRUE, _leaves, _parse
+from kf_fusion.config.parameter_file import FALSE, TRUE, leaves, parse_events
 from kf_fusion.errors import InputError
 
 INPUT_KEY = re.compile(r"(odom|imu|pose|twist)(0|[1-9][0-9]{0,3})")
@@ -141,14 +141,14 @@ def read_settings(path: Path) -> list[Setting]:
 
 
 def _settings(path: Path) -> Iterator[Setting]:
-    parsed = _parse(path)
+    parsed = parse_events(path)
     for event in parsed:
         if isinstance(event, yaml.ScalarEvent):
             event.style = '"'  # all stays text, since ROS 1 lets a list mix 0 with 0.5
     events = iter(parsed)
     for event in events:
         if isinstance(event, yaml.NodeEvent):
-            for keys, value in _leaves(event, events, ()):
+            for keys, value in leaves(event, events, ()):
                 if not keys:
                     raise InputError("it holds no `name: value` lines; give a parameter file")
                 end = keys.index("ros__parameters") if "ros__parameters" in keys[:-1] else -1
