@@ -1,6 +1,7 @@
 # VENV        where the environment goes
 # PYTHON      the interpreter of a new environment (default: python3)
 # ROS_WHEELS  jazzy (default) or kilted; not used where a ROS install is sourced
+# BENCH       options for `make bench`; see BENCH=--help
 # SIM         options of `make sim`, such as --seed 2 --speed 1
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -31,7 +32,7 @@ sim: sim-setup
 	$(BIN)/python examples/gazebo_course.py $(SIM)
 
 bench: setup
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m benchmarks $(BENCH)
 
 # Needs uv. Existing pins stay where they can; delete a line to let it move.
 pins:

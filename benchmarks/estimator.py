@@ -1,13 +1,13 @@
 """The estimator's cost for each message: 100 Hz IMU, 50 Hz odometry and 5 Hz GPS."""
 
+from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from statsmodels.tsa.statespace.kalman_filter import KalmanFilter
 
-from benchmarks.timing import Row, fastest
+from benchmarks.timing import DEFAULT_CONFIG, Row, fastest
 from kf_fusion.config import load
 from kf_fusion.fusion.records import SECOND
 from kf_fusion.messages.pipeline import Pipeline
@@ -15,11 +15,8 @@ from kf_fusion.sim.drive import simulate
 from kf_fusion.sim.motion import car
 from kf_fusion.sim.sensors import Gps, Imu, Wheels
 
-DEFAULT_CONFIG = Path(__file__).parent.parent / "config" / "default.yaml"
 
-
-def rows() -> Iterator[Row]:
-    baseline = f"statsmodels, 4 states: {statsmodels_step():.2f} µs"
+def rows(_: Namespace) -> Iterator[Row]:
     for what, duration, delay, tick_rate in (
         ("in order, 10 s", 10, 0.0, 0),
         ("in order, 10 min", 600, 0.0, 0),
@@ -27,9 +24,10 @@ def rows() -> Iterator[Row]:
         ("GPS 300 ms late, 50 Hz output", 600, 0.3, 50),
     ):
         cost = message_cost(duration, delay, tick_rate)
+        baseline = f"statsmodels, 4 states: {statsmodels_step():.2f} µs"
         yield Row(f"Estimator: {what}", f"{cost:.2f} µs a message", baseline)
     cost = message_cost(60, 0.0, 50, "ukf")
-    yield Row("Estimator: `filter: ukf`, 50 Hz output", f"{cost:.1f} µs a message", baseline)
+    yield Row("Estimator: `filter: ukf`, 50 Hz output", f"{cost:.1f} µs a message")
 
 
 def message_cost(duration: float, gps_delay: float, tick_rate: int, kind: str = "ekf") -> float:

@@ -1,5 +1,6 @@
 """The library beside statsmodels, pykalman and filterpy, with 5% of observations missing."""
 
+from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 
@@ -14,7 +15,7 @@ from kf_fusion import KalmanFilter
 SIZES = ((2, 1, 20_000), (4, 2, 20_000), (8, 4, 10_000), (12, 6, 5_000), (50, 10, 500))
 
 
-def rows() -> Iterator[Row]:
+def rows(_: Namespace) -> Iterator[Row]:
     for states, observed, steps in SIZES:
         ours, z = problem(states, observed, steps)
         theirs = statsmodels_model(ours, z)
