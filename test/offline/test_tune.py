@@ -52,7 +52,7 @@ def record(folder, path, duration, sensors, seed=0, delay=0.0, gyro_scale=1.0):
 
 @pytest.fixture(autouse=True)
 def in_this_process():
-    with joblib.parallel_config("sequential"):
+    with joblib.parallel_backend("sequential"):
         yield
 
 
