@@ -155,10 +155,10 @@ def test_a_new_datum_moves_the_map_under_the_robot_and_leaves_odom(rig, seconds)
     usual, usual_odom = matrix(rig.output[-1].pose.pose), matrix(rig.odom[-1].pose.pose)
 
     messages, change = with_clock(drive.messages()), drive.epoch + round(seconds * 1e9)
-    rig.output.raw.clear()
+    rig.output.clear()
     rig.player.play_in_step([m for m in messages if m[1] <= change], rig.output)
     set_datum(rig, FAR)
-    rig.odom.raw.clear()
+    rig.odom.clear()
     rig.player.play_in_step([m for m in messages if m[1] > change], rig.output)
     rig.player.wait_for(lambda: len(rig.odom) and rig.odom.stamp(-1) == rig.output.stamp(-1))
 
@@ -173,7 +173,7 @@ def test_a_new_datum_moves_the_map_under_the_robot_and_leaves_odom(rig, seconds)
 
 def test_set_pose_moves_the_robot_in_the_map(rig):
     messages = with_clock(simulate(duration=2.0).messages())
-    rig.output.raw.clear()
+    rig.output.clear()
     rig.player.play_in_step(messages[:-1], rig.output)
     request = PoseWithCovarianceStamped()
     request.pose.pose.position.x = 100.0

@@ -103,7 +103,7 @@ def test_there_is_no_crosstalk(robots):
     messages = [(r.namespace + topic, *rest) for r in robots for topic, *rest in r.drive.messages()]
     messages = with_clock(sorted(messages, key=lambda message: message[1]))
     for robot in robots:
-        robot.diagnostics.raw.clear()
+        robot.diagnostics.clear()
     player.play_in_step(messages, Slowest(robots))
     player.wait_for(lambda: all(len(robot.reported()) == 4 for robot in robots))
     player.wait(0.2)
