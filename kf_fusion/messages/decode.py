@@ -98,9 +98,18 @@ class Batch(NamedTuple):
 
 @entry_point
 def decode(
-    batch: Batch, sources: Records, rules: Records, body: Array, body_bytes: Bytes, out: Records
+    batch: Batch,
+    sources: Records,
+    rules: Records,
+    scratch: tuple[Array, Bytes],
+    out: Records,
+    fixes: Records,
 ) -> tuple[int, int, int]:
-    """Fill `out`. Count its records, the geodetic ones, and the messages in another frame."""
+    """Fill `out`, and list in `fixes` which of its records hold a latitude and longitude.
+
+    Return the length of each, and the count of messages in another frame.
+    """
+    body, body_bytes = scratch  # the same memory
     count, geodetic, strays, start = 0, 0, 0, 0
     for i in range(len(batch.lengths)):
         data = batch.data[start : start + batch.lengths[i]]
@@ -133,8 +142,10 @@ def decode(
             if verdict == Verdict.MALFORMED or verdict == Verdict.NO_FIX:
                 count += 1
             elif read_covariance(m, rule, body) and read_value(m, rule, source, body):
+                if rule.is_geodetic and m.verdict == Verdict.FUSED.value:
+                    fixes[geodetic] = count
+                    geodetic += 1
                 count += 1
-                geodetic += rule.is_geodetic
     return count, geodetic, strays
 
 

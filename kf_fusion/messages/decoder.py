@@ -1,5 +1,6 @@
 """The decoder as Python sees it: its tables, made from the config, and the datum."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 from kf_fusion.config import Config, SensorConfig
 from kf_fusion.errors import InputError
 from kf_fusion.fusion.plan import Channel, Plan
-from kf_fusion.fusion.records import MEASUREMENT, NEVER, SECOND, Verdict
+from kf_fusion.fusion.records import MEASUREMENT, NEVER, SECOND
 from kf_fusion.fusion.sensors import SENSOR_TYPES
-from kf_fusion.kalman.arrays import Record, Records
+from kf_fusion.kalman.arrays import Array, Record, Records
 from kf_fusion.messages import cdr, geodesy
 from kf_fusion.messages.decode import BODY_FLOATS, RULE, SOURCE, STEP_AT, Batch, decode
 from kf_fusion.messages.layouts import ABSENT, LAYOUTS, Field, Layout, Prefix
@@ -18,12 +19,8 @@ from kf_fusion.messages.transforms import frame_name
 
 def make_batch(messages: Sequence[bytes], sources: Sequence[int], arrivals: Sequence[int]) -> Batch:
     """`sources` index the config's sensors; arrivals are clock readings and never fall."""
-    return Batch(
-        np.frombuffer(b"".join(messages), np.uint8),
-        np.fromiter(map(len, messages), np.int64, len(messages)),
-        np.array(sources, np.int64),
-        np.array(arrivals, np.int64),
-    )
+    columns = np.array([[*map(len, messages)], sources, arrivals], np.int64)
+    return Batch(np.frombuffer(b"".join(messages), np.uint8), columns[0], columns[1], columns[2])
 
 
 def has_stamps(sensor: SensorConfig) -> bool:
@@ -40,10 +37,9 @@ class Decoder:
         self.other_frames: dict[str, str] = {}  # by sensor: a frame whose messages are refused
         self.sources = np.zeros(len(self.names), SOURCE)
         self.rules = np.zeros(len(plan.channels), RULE)
-        self._is_geodetic = np.zeros(len(plan.channels), bool)
-        self._body = np.zeros(BODY_FLOATS, "<f8")
-        self._body_bytes = self._body.view(np.uint8)
-        self._last_altitude: float | None = None
+        body = np.zeros(BODY_FLOATS, "<f8")
+        self._scratch = body, body.view(np.uint8)
+        self._last_altitude = config.datum[2] if config.datum else 0.0
         counts = [sum(c.sensor == name for c in plan.channels) for name in self.names]
         self.sources["end_rule"] = np.cumsum(counts)
         self.sources["first_rule"] = self.sources["end_rule"] - counts
@@ -70,7 +66,6 @@ class Decoder:
         ):
             _fill_rule(rule, sensor, layout, channel)
             rule["channel"] = index
-            self._is_geodetic[index] = rule["is_geodetic"]
 
     def frame_of(self, name: str, message: bytes) -> str | None:
         """The frame that a message measures in: "" for the base, None if it is malformed."""
@@ -90,11 +85,12 @@ class Decoder:
 
     def decode(self, batch: Batch) -> Records:
         out = np.empty(len(batch.lengths) * self._most_rules, MEASUREMENT)
-        count, geodetic, strays = decode(
-            batch, self.sources, self.rules, self._body, self._body_bytes, out
+        fixes = np.empty(len(out), np.int64)
+        count, fix_count, strays = decode(
+            batch, self.sources, self.rules, self._scratch, out, fixes
         )
-        if geodetic:
-            self._project(out[:count])
+        if fix_count:
+            self._project(out["value"][:, :3], fixes[:fix_count])
         if strays:
             self._note_other_frames(batch)
         return out[:count]
@@ -107,25 +103,17 @@ class Decoder:
                 self.other_frames[name] = self.frame_of(name, message.tobytes()) or ""
         self.sources["other_frame_in"] = ABSENT
 
-    def _project(self, records: Records) -> None:
-        """Turn latitude and longitude into map coordinates."""
-        usable = self._is_geodetic[records["channel"]] & (records["verdict"] == Verdict.FUSED)
-        fixes = records["value"][usable, :3]
-        if not len(fixes):
-            return
-        if self._last_altitude is None:
-            self._last_altitude = self.datum[2] if self.datum else 0.0
-        # A fix without altitude takes the last one known.
-        altitudes = np.concatenate([[self._last_altitude], fixes[:, 2]])
-        known = np.maximum.accumulate(np.arange(len(altitudes)) * ~np.isnan(altitudes))
-        fixes[:, 2] = altitudes[known[1:]]
-        self._last_altitude = fixes[-1, 2]
-        if self.datum is None:
-            latitude, longitude, altitude = fixes[0].tolist()
-            self.datum = latitude, longitude, altitude
-        if self.config.planar:  # a place is then one point of the map, whatever its altitude
-            fixes[:, 2] = self.datum[2]
-        records["value"][usable, :3] = geodesy.to_map(fixes, self.datum)
+    def _project(self, values: Array, rows: Records) -> None:
+        """Turn latitude and longitude into map coordinates, in these rows."""
+        places = values[rows].tolist()
+        for place in places:  # a fix without altitude takes the last one known
+            if not math.isnan(place[2]):
+                self._last_altitude = place[2]
+            self.datum = self.datum or (place[0], place[1], self._last_altitude)
+            # In a planar map a place is one point, whatever its altitude.
+            place[2] = self.datum[2] if self.config.planar else self._last_altitude
+        assert self.datum
+        values[rows] = geodesy.to_map(places, self.datum)
 
 
 def _fill_source(source: Record, sensor: SensorConfig, layout: Layout, wants_twist: bool) -> None:

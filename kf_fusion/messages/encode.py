@@ -9,12 +9,13 @@ from kf_fusion.fusion.records import ESTIMATE, SECOND
 from kf_fusion.kalman.arrays import Record
 from kf_fusion.messages import geodesy
 from kf_fusion.messages.cdr import PREAMBLE, align
-from kf_fusion.messages.poses import Pose
+from kf_fusion.messages.poses import Pose, odom_in_map
 from kf_fusion.messages.transforms import frame_name
 
 # CDR allows either byte order. With the machine's own, a record's floats are copied as they are.
 ENCAPSULATION = bytes([0, sys.byteorder == "little", 0, 0])
 STAMP = struct.Struct("=iI")
+TIME = struct.Struct("=q")  # an estimate starts with its stamp
 COUNT = struct.Struct("=I")
 POSE = struct.Struct("=7d")
 FIX = struct.Struct("=12dB")
@@ -38,7 +39,7 @@ class Encoder:
     def __init__(self, config: Config) -> None:
         self._planar = config.planar
         frames = config.map_frame, config.odom_frame, config.base_frame
-        world, odom, base = map(frame_name, frames)
+        world, odom, base = self._map, self._odom, self._base = [*map(frame_name, frames)]
         at = PREAMBLE + STAMP.size
         self._odom_frames = _padded(at, _strings(at, [odom, base]), 8)
         self._map_frames = _padded(at, _strings(at, [world, base]), 8)
@@ -50,28 +51,41 @@ class Encoder:
     def odom_odometry(self, estimate: Record) -> bytes:
         """A nav_msgs/Odometry in the odom frame."""
         data = estimate.tobytes()
-        return _start(estimate) + self._odom_frames + data[ODOM_POSE] + data[TWIST]
+        return _start(data) + self._odom_frames + data[ODOM_POSE] + data[TWIST]
 
     def map_odometry(self, estimate: Record) -> bytes:
         """A nav_msgs/Odometry in the map frame."""
         data = estimate.tobytes()
-        return _start(estimate) + self._map_frames + data[MAP_POSE] + data[TWIST]
+        return _start(data) + self._map_frames + data[MAP_POSE] + data[TWIST]
 
     def pose(self, estimate: Record) -> bytes:
         """A geometry_msgs/PoseWithCovarianceStamped in the map frame."""
-        return _start(estimate) + self._pose_frame + estimate.tobytes()[MAP_POSE]
+        data = estimate.tobytes()
+        return _start(data) + self._pose_frame + data[MAP_POSE]
 
     def fix(self, estimate: Record, datum: geodesy.Datum) -> bytes:
         """A sensor_msgs/NavSatFix of the base."""
         place = geodesy.from_map(estimate["position"], datum, self._planar)
         covariance = estimate["pose_covariance"][:3, :3]
         body = FIX.pack(*place, *covariance.flat, COVARIANCE_KNOWN)
-        return _start(estimate) + self._fix_frame + body
+        return _start(estimate.tobytes()) + self._fix_frame + body
 
-    def transforms(self, stamp: int, links: Sequence[tuple[str, str, Pose]]) -> bytes:
-        """A tf2_msgs/TFMessage, from each link's parent, child and the child's pose."""
+    def tf(self, estimate: Record, with_map: bool = True, lead: int = 0) -> bytes:
+        """`odom -> base_link`, and `map -> odom` dated `lead` ns ahead."""
+        data = estimate.tobytes()
+        (stamp,) = TIME.unpack_from(data)
+        in_map, in_odom = (POSE.unpack_from(data, span.start) for span in (MAP_POSE, ODOM_POSE))
+        base_in_odom = Pose(in_odom[:3], in_odom[3:])
+        links = [(stamp, self._odom, self._base, base_in_odom)]
+        if with_map:
+            correction = odom_in_map(Pose(in_map[:3], in_map[3:]), base_in_odom)
+            links.append((stamp + lead, self._map, self._odom, correction))
+        return self.transforms(links)
+
+    def transforms(self, links: Sequence[tuple[int, str, str, Pose]]) -> bytes:
+        """A tf2_msgs/TFMessage, from each link's stamp, parent, child and the child's pose."""
         message = ENCAPSULATION + COUNT.pack(len(links))
-        for parent, child, pose in links:
+        for stamp, parent, child, pose in links:
             message += STAMP.pack(*divmod(stamp, SECOND))
             at = len(message)
             if (key := (at, parent, child)) not in self._link_frames:
@@ -80,8 +94,8 @@ class Encoder:
         return message
 
 
-def _start(estimate: Record) -> bytes:
-    return ENCAPSULATION + STAMP.pack(*divmod(int(estimate["stamp"]), SECOND))
+def _start(estimate: bytes) -> bytes:
+    return ENCAPSULATION + STAMP.pack(*divmod(TIME.unpack_from(estimate)[0], SECOND))
 
 
 def _strings(at: int, texts: Iterable[str]) -> bytes:

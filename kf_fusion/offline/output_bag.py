@@ -17,7 +17,7 @@ from kf_fusion.fusion.records import UNMEASURED
 from kf_fusion.kalman.arrays import Record, Records
 from kf_fusion.messages.encode import Encoder
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.messages.poses import Pose, map_pose, odom_in_map, odom_pose
+from kf_fusion.messages.poses import Pose
 from kf_fusion.messages.transforms import frame_name, split_matrix
 from kf_fusion.offline.bag import TF_TYPES
 from kf_fusion.offline.excerpt import Stopwatch
@@ -48,8 +48,7 @@ class OutputBag:
     def __init__(self, folder: Path, pipeline: Pipeline) -> None:
         self._pipeline, config = pipeline, pipeline.config
         self._encoder = Encoder(config)
-        frames = config.map_frame, config.odom_frame, config.base_frame
-        self._map, self._odom, self._base = map(frame_name, frames)
+        self._odom, self._base = map(frame_name, (config.odom_frame, config.base_frame))
         self._writer = Writer(folder, version=BAG_VERSION, storage_plugin=StoragePlugin.MCAP)
         self._writer.open()
         self._types = get_typestore(Stores.ROS2_JAZZY)
@@ -74,16 +73,12 @@ class OutputBag:
 
     def _encode(self, estimate: Record) -> list[bytes]:
         """In the order of TOPICS. There is a fix only while the place on Earth is known."""
-        encoder, datum, base_in_odom = self._encoder, self._pipeline.datum, odom_pose(estimate)
-        links = [
-            (self._odom, self._base, base_in_odom),
-            (self._map, self._odom, odom_in_map(map_pose(estimate), base_in_odom)),
-        ]
+        encoder, datum = self._encoder, self._pipeline.datum
         messages = [
             encoder.odom_odometry(estimate),
             encoder.map_odometry(estimate),
             encoder.pose(estimate),
-            encoder.transforms(int(estimate["stamp"]), links),
+            encoder.tf(estimate),
         ]
         if datum and estimate["pose_covariance"][0, 0] < UNMEASURED:
             messages.append(encoder.fix(estimate, datum))
@@ -91,7 +86,7 @@ class OutputBag:
 
     def _write_mounts(self, stamp: int) -> None:
         links = [
-            (link.parent, link.child, Pose(*(part.tolist() for part in split_matrix(link.matrix))))
+            (stamp, link.parent, link.child, Pose(*(p.tolist() for p in split_matrix(link.matrix))))
             for link in self._pipeline.tree.by_child.values()
             if link.child not in (self._odom, self._base)  # a frame has one parent
         ]
@@ -99,4 +94,4 @@ class OutputBag:
             connection = self._writer.add_connection(
                 "/tf_static", TF_TYPES[0], typestore=self._types, offered_qos_profiles=[LATCHED]
             )
-            self._writer.write(connection, stamp, self._encoder.transforms(stamp, links))
+            self._writer.write(connection, stamp, self._encoder.transforms(links))

@@ -8,7 +8,6 @@ from kf_fusion.kalman.arrays import Record
 from kf_fusion.messages.encode import Encoder
 from kf_fusion.messages.health import Problem
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.messages.poses import Pose, map_pose, odom_in_map, odom_pose
 from kf_fusion.messages.transforms import frame_name
 from kf_fusion.ros import topics
 from kf_fusion.ros.base_odometry import BaseOdometry
@@ -40,17 +39,10 @@ class Broadcaster:
         if self._base_odometry:
             if correction := self._base_odometry.correct(estimate):
                 stamp, pose = correction
-                self._send(stamp + self._lead, [(self._map, self._odom, pose)])
+                link = stamp + self._lead, self._map, self._odom, pose
+                self._send(self._encoder.transforms([link]))
         elif self._publisher.get_subscription_count():
-            stamp, base_in_odom = int(estimate["stamp"]), odom_pose(estimate)
-            links = [(self._odom, self._base, base_in_odom)]
-            if self._config.publish_map_tf:
-                link = self._map, self._odom, odom_in_map(map_pose(estimate), base_in_odom)
-                if self._lead:
-                    self._send(stamp + self._lead, [link])
-                else:
-                    links.append(link)
-            self._send(stamp, links)
+            self._send(self._encoder.tf(estimate, self._config.publish_map_tf, self._lead))
 
     def restart(self) -> None:
         if self._base_odometry:
@@ -60,7 +52,6 @@ class Broadcaster:
         problems = self._rivals.problems(has_clock)
         return problems + self._base_odometry.problems() if self._base_odometry else problems
 
-    def _send(self, stamp: int, links: list[tuple[str, str, Pose]]) -> None:
-        message = self._encoder.transforms(stamp, links)
+    def _send(self, message: bytes) -> None:
         self._rivals.note_own(message)
         self._publisher.publish(message)

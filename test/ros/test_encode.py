@@ -13,7 +13,7 @@ from tf2_msgs.msg import TFMessage
 from kf_fusion.config import Config
 from kf_fusion.fusion.records import ESTIMATE
 from kf_fusion.messages.encode import Encoder
-from kf_fusion.messages.poses import Pose, interpolate, map_pose, odom_in_map, odom_pose
+from kf_fusion.messages.poses import Pose, interpolate
 from kf_fusion.messages.transforms import pose_matrix
 
 STAMP = 1_700_000_000_123_456_789
@@ -75,16 +75,11 @@ def test_fix(config, estimate):
 
 
 def test_the_two_transforms_chain_to_the_map_pose(config, estimate):
-    links = [
-        (config.map_frame, config.odom_frame, odom_in_map(map_pose(estimate), odom_pose(estimate))),
-        (config.odom_frame, config.base_frame, odom_pose(estimate)),
-    ]
-    upper, lower = deserialize_message(
-        Encoder(config).transforms(STAMP, links), TFMessage
-    ).transforms
-    for transform, (parent, child, _) in zip((upper, lower), links, strict=True):
+    links = [(config.map_frame, config.odom_frame, 7), (config.odom_frame, config.base_frame, 0)]
+    lower, upper = deserialize_message(Encoder(config).tf(estimate, lead=7), TFMessage).transforms
+    for transform, (parent, child, lead) in zip((upper, lower), links, strict=True):
         assert (transform.header.frame_id, transform.child_frame_id) == (parent, child)
-        assert nanoseconds(transform.header.stamp) == STAMP
+        assert nanoseconds(transform.header.stamp) == STAMP + lead
     expected = pose_matrix(estimate["position"], estimate["orientation"])
     assert matrix(upper.transform) @ matrix(lower.transform) == pytest.approx(expected)
 
