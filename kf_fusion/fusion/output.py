@@ -1,10 +1,12 @@
 """From a belief to the estimate that is published, and the `odom` pose that never jumps."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from kf_fusion.fusion.algebra import (
+    Quaternion,
     about_z,
     add,
     apply,
@@ -35,7 +37,7 @@ from kf_fusion.fusion.state import (
     has_wheel_scale,
     up,
 )
-from kf_fusion.kalman.arrays import Array, Record, copy_matrix
+from kf_fusion.kalman.arrays import Array, Record, Vec3, copy_matrix
 from kf_fusion.kalman.blocks import add_state, forget
 from kf_fusion.kalman.compiled import kernel
 
@@ -51,6 +53,28 @@ ODOM = np.dtype(
         ("covariance", "f8", (6, 6)),
     ]
 )
+
+
+class Pose(NamedTuple):
+    position: Vec3
+    orientation: Quaternion
+
+
+@kernel
+def odom_in_map(base_in_map: Pose, base_in_odom: Pose) -> Pose:
+    """`map -> odom`, from two poses of the same instant."""
+    turn = compose(base_in_map.orientation, inverse(base_in_odom.orientation))
+    return Pose(subtract(base_in_map.position, apply(rotation(turn), base_in_odom.position)), turn)
+
+
+@kernel
+def write_origin(out: Record) -> None:
+    origin = odom_in_map(
+        Pose(vector(out.position, 0), quaternion(out.orientation, 0)),
+        Pose(vector(out.odom_position, 0), quaternion(out.odom_orientation, 0)),
+    )
+    put_vector(out.origin_position, 0, origin.position)
+    put_quaternion(out.origin_orientation, 0, origin.orientation)
 
 
 @kernel
@@ -123,6 +147,7 @@ def write_estimate(out: Record, odom: Record, belief: Record, x: Array, P: Array
         for axis in range(2, 5):
             out.twist[axis] = 0.0
             forget(out.twist_covariance, axis, HELD_VARIANCE)
+    write_origin(out)
 
 
 @kernel

@@ -79,6 +79,8 @@ ESTIMATE = np.dtype(
         ("odom_position", "f8", 3),  # of the base in the odom frame
         ("odom_orientation", "f8", 4),
         ("odom_covariance", "f8", (6, 6)),
+        ("origin_position", "f8", 3),  # of the odom frame in the map frame
+        ("origin_orientation", "f8", 4),
         ("twist", "f8", 6),  # in the base frame
         ("twist_covariance", "f8", (6, 6)),
     ],

@@ -3,13 +3,14 @@
 import struct
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from kf_fusion.config import Config
+from kf_fusion.fusion.output import Pose
 from kf_fusion.fusion.records import ESTIMATE, SECOND
 from kf_fusion.kalman.arrays import Record
 from kf_fusion.messages import geodesy
 from kf_fusion.messages.cdr import PREAMBLE, align
-from kf_fusion.messages.poses import Pose, odom_in_map
 from kf_fusion.messages.transforms import frame_name
 
 # CDR allows either byte order. With the machine's own, a record's floats are copied as they are.
@@ -30,6 +31,8 @@ def _span(first: str, last: str) -> slice:
 
 MAP_POSE = _span("position", "pose_covariance")
 ODOM_POSE = _span("odom_position", "odom_covariance")
+BASE_IN_ODOM = _span("odom_position", "odom_orientation")
+ODOM_IN_MAP = _span("origin_position", "origin_orientation")
 TWIST = _span("twist", "twist_covariance")
 
 
@@ -74,23 +77,28 @@ class Encoder:
         """`odom -> base_link`, and `map -> odom` dated `lead` ns ahead."""
         data = estimate.tobytes()
         (stamp,) = TIME.unpack_from(data)
-        in_map, in_odom = (POSE.unpack_from(data, span.start) for span in (MAP_POSE, ODOM_POSE))
-        base_in_odom = Pose(in_odom[:3], in_odom[3:])
-        links = [(stamp, self._odom, self._base, base_in_odom)]
+        links = [(stamp, self._odom, self._base, data[BASE_IN_ODOM])]
         if with_map:
-            correction = odom_in_map(Pose(in_map[:3], in_map[3:]), base_in_odom)
-            links.append((stamp + lead, self._map, self._odom, correction))
-        return self.transforms(links)
+            links.append((stamp + lead, self._map, self._odom, data[ODOM_IN_MAP]))
+        return self._tf_message(links)
 
-    def transforms(self, links: Sequence[tuple[int, str, str, Pose]]) -> bytes:
-        """A tf2_msgs/TFMessage, from each link's stamp, parent, child and the child's pose."""
+    def transforms(self, stamp: int, links: Sequence[tuple[str, str, Pose]]) -> bytes:
+        """A tf2_msgs/TFMessage, from each link's parent, child and the child's pose."""
+        return self._tf_message(
+            [
+                (stamp, *frames, POSE.pack(*pose.position, *pose.orientation))
+                for *frames, pose in links
+            ]
+        )
+
+    def _tf_message(self, links: Sequence[tuple[Any, ...]]) -> bytes:
         message = ENCAPSULATION + COUNT.pack(len(links))
         for stamp, parent, child, pose in links:
             message += STAMP.pack(*divmod(stamp, SECOND))
             at = len(message)
             if (key := (at, parent, child)) not in self._link_frames:
                 self._link_frames[key] = _padded(at, _strings(at, [parent, child]), 8)
-            message += self._link_frames[key] + POSE.pack(*pose.position, *pose.orientation)
+            message += self._link_frames[key] + pose
         return message
 
 

@@ -101,7 +101,7 @@ class Health:
             return
         # Joined as bytes, which is many times faster than joining structured arrays.
         outcomes = np.frombuffer(
-            b"".join(part.data for part in self._waiting), self._waiting[0].dtype
+            b"".join([part.tobytes() for part in self._waiting]), self._waiting[0].dtype
         )
         self._waiting = []
         channel, verdict, count = outcomes["channel"], outcomes["verdict"], len(self.channels)
@@ -138,7 +138,7 @@ class Health:
             text = f"nothing has come on {topic} for {silence / SECOND:.0f} s; going on without it"
             problems.append(Problem("silent", text))
         for index in own:
-            for problem in self._channel_problems(index, tally[index]):
+            for problem in self._channel_problems(index, tally[index]) + self._turn_problems(index):
                 if problem.kind not in {known.kind for known in problems}:
                     problems.append(problem)
 
@@ -175,6 +175,8 @@ class Health:
 
     def _channel_problems(self, index: int, tally: np.void) -> list[Problem]:
         channel, counts = self.channels[index], tally["verdicts"]
+        if not any(counts.tolist()[Verdict.RESET :] + tally["noises"].tolist()[Noise.UNSTATED :]):
+            return []
         key, part = f"sensors.{channel.sensor}", channel.part.name
         message_type = self.pipeline.decoder.message_types[channel.sensor]
         fields = LAYOUTS[message_type].fields
@@ -211,8 +213,6 @@ class Health:
         if tally["noises"][Noise.UNSTATED] and not counts[Verdict.APPLIED]:
             text = f"it states no covariance, so defaults are used; {key}.noise overrides them"
             problems.append(Problem("no_covariance", text, INFO))
-        if channel.part.model == odometry.ANGULAR_VELOCITY:
-            problems += self._turn_problems(index)
         return problems
 
     def _implausible(self, index: int) -> Problem:
@@ -234,6 +234,8 @@ class Health:
         return Problem("gravity", f"{text}, and is not fused; {remedy}", ERROR)
 
     def _turn_problems(self, index: int) -> list[Problem]:
+        if self.channels[index].part.model != odometry.ANGULAR_VELOCITY:
+            return []
         memory = self.pipeline.estimator.channels["memory"][index]
         if memory[odometry.TURN_SQUARED] < ENOUGH_TURNING:
             return []

@@ -13,11 +13,11 @@ from rosbags.interfaces import (
 from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_typestore
 
+from kf_fusion.fusion.output import Pose
 from kf_fusion.fusion.records import UNMEASURED
 from kf_fusion.kalman.arrays import Record, Records
 from kf_fusion.messages.encode import Encoder
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.messages.poses import Pose
 from kf_fusion.messages.transforms import frame_name, split_matrix
 from kf_fusion.offline.bag import TF_TYPES
 from kf_fusion.offline.excerpt import Stopwatch
@@ -86,7 +86,7 @@ class OutputBag:
 
     def _write_mounts(self, stamp: int) -> None:
         links = [
-            (stamp, link.parent, link.child, Pose(*(p.tolist() for p in split_matrix(link.matrix))))
+            (link.parent, link.child, Pose(*(p.tolist() for p in split_matrix(link.matrix))))
             for link in self._pipeline.tree.by_child.values()
             if link.child not in (self._odom, self._base)  # a frame has one parent
         ]
@@ -94,4 +94,4 @@ class OutputBag:
             connection = self._writer.add_connection(
                 "/tf_static", TF_TYPES[0], typestore=self._types, offered_qos_profiles=[LATCHED]
             )
-            self._writer.write(connection, stamp, self._encoder.transforms(links))
+            self._writer.write(connection, stamp, self._encoder.transforms(stamp, links))

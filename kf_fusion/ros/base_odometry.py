@@ -8,10 +8,11 @@ from operator import itemgetter
 from rclpy.node import Node
 from tf2_msgs.msg import TFMessage
 
+from kf_fusion.fusion.output import Pose, odom_in_map
 from kf_fusion.fusion.records import NEVER, SECOND
 from kf_fusion.kalman.arrays import Record
 from kf_fusion.messages.health import ERROR, Problem
-from kf_fusion.messages.poses import Pose, interpolate, map_pose, odom_in_map
+from kf_fusion.messages.poses import interpolate, map_pose
 from kf_fusion.messages.transforms import StaticTree, Transform, read_transforms, split_matrix
 from kf_fusion.ros import topics
 

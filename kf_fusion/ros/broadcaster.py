@@ -39,8 +39,8 @@ class Broadcaster:
         if self._base_odometry:
             if correction := self._base_odometry.correct(estimate):
                 stamp, pose = correction
-                link = stamp + self._lead, self._map, self._odom, pose
-                self._send(self._encoder.transforms([link]))
+                link = self._map, self._odom, pose
+                self._send(self._encoder.transforms(stamp + self._lead, [link]))
         elif self._publisher.get_subscription_count():
             self._send(self._encoder.tf(estimate, self._config.publish_map_tf, self._lead))
 

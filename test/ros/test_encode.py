@@ -11,9 +11,10 @@ from sensor_msgs.msg import NavSatFix, NavSatStatus
 from tf2_msgs.msg import TFMessage
 
 from kf_fusion.config import Config
+from kf_fusion.fusion.output import Pose, write_origin
 from kf_fusion.fusion.records import ESTIMATE
 from kf_fusion.messages.encode import Encoder
-from kf_fusion.messages.poses import Pose, interpolate
+from kf_fusion.messages.poses import interpolate
 from kf_fusion.messages.transforms import pose_matrix
 
 STAMP = 1_700_000_000_123_456_789
@@ -75,6 +76,8 @@ def test_fix(config, estimate):
 
 
 def test_the_two_transforms_chain_to_the_map_pose(config, estimate):
+    estimate = np.array([estimate]).view(np.recarray)[0]
+    write_origin(estimate)
     links = [(config.map_frame, config.odom_frame, 7), (config.odom_frame, config.base_frame, 0)]
     lower, upper = deserialize_message(Encoder(config).tf(estimate, lead=7), TFMessage).transforms
     for transform, (parent, child, lead) in zip((upper, lower), links, strict=True):

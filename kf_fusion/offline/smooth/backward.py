@@ -25,7 +25,7 @@ from kf_fusion.fusion.algebra import (
     vector,
 )
 from kf_fusion.fusion.alignment import ALIGNED_SIGMA
-from kf_fusion.fusion.output import write_estimate
+from kf_fusion.fusion.output import write_estimate, write_origin
 from kf_fusion.fusion.records import ESTIMATE
 from kf_fusion.fusion.state import (
     POSITION,
@@ -137,6 +137,7 @@ def pin_to_knots(estimates: Records, knots: Records, first: int) -> None:
             estimate.position, 0, add(position, scale(subtract(other_position, position), share))
         )
         put_quaternion(estimate.orientation, 0, compose(exp(scale(turn, share)), turned))
+        write_origin(estimate)
         for i in range(6):
             estimate.twist[i] += blend(before.twist[i], after.twist[i], share)
             for j in range(6):

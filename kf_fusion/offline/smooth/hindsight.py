@@ -15,7 +15,6 @@ from kf_fusion.fusion.records import ESTIMATE, NEVER, OUTCOME, SECOND, UNMEASURE
 from kf_fusion.fusion.sensors.gps import OVERRATED, YOUNG
 from kf_fusion.kalman.arrays import Array, Records
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.messages.poses import map_pose, odom_in_map, odom_pose
 from kf_fusion.offline.playback import play
 from kf_fusion.offline.recording import Chunk
 
@@ -157,8 +156,8 @@ def find_start(given: InitialPose, placed: list[np.void]) -> InitialPose:
     best = min(placed, key=lambda e: max(e["pose_covariance"][5, 5], SHARP_YAW**2))
     if given.position or math.isclose(best["pose_covariance"][5, 5], UNKNOWN_YAW_VARIANCE):
         return given
-    start = odom_in_map(map_pose(best), odom_pose(best))
-    found = InitialPose(start.position, START_SIGMA, euler(start.orientation)[2], START_YAW_SIGMA)
+    position, yaw = tuple(best["origin_position"].tolist()), euler(best["origin_orientation"])[2]
+    found = InitialPose(position, START_SIGMA, yaw, START_YAW_SIGMA)
     return (
         found
         if given.yaw is None
