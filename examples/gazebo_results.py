@@ -11,7 +11,7 @@ from kf_fusion.config import Config
 from kf_fusion.fusion import records
 from kf_fusion.messages.geodesy import to_map
 from kf_fusion.offline.comparison import Comparison
-from kf_fusion.offline.excerpt import Stopwatch
+from kf_fusion.offline.feed.excerpt import Stopwatch
 from kf_fusion.offline.report import plots
 from kf_fusion.ros.player import SECOND, Recording
 from kf_fusion.sim import cdr, quaternions

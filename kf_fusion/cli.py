@@ -132,8 +132,8 @@ def replay(arguments: argparse.Namespace) -> None:
 
     datum = arguments.datum and spec_of("datum").check("--datum", arguments.datum)
     config = arguments.config and load(arguments.config)
-    from kf_fusion.offline.excerpt import Excerpt, Withheld
-    from kf_fusion.offline.replay import Options, replay
+    from kf_fusion.offline.feed.excerpt import Excerpt, Withheld
+    from kf_fusion.offline.replay.command import Options, replay
 
     try:
         withheld = tuple(Withheld(name, *map(float, span)) for name, *span in arguments.withhold)

@@ -8,7 +8,7 @@ from kf_fusion.config import from_parameters
 from kf_fusion.fusion.records import SECOND, Verdict
 from kf_fusion.messages.health import Health
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.offline.tables import yaw_of
+from kf_fusion.offline.replay.tables import yaw_of
 
 SENSORS = {
     "/imu/data": ("imu", "imu"),

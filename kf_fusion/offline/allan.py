@@ -19,13 +19,13 @@ from kf_fusion.errors import InputError
 from kf_fusion.fusion.sensors.imu import GRAVITY
 from kf_fusion.kalman.arrays import Array
 from kf_fusion.messages.health import GRAVITY_TOLERANCE
-from kf_fusion.offline.bag import Bag
+from kf_fusion.offline.bags.bag import Bag
 from kf_fusion.offline.check.findings import as_yaml, rounded
 from kf_fusion.offline.check.motion import STEADY_TURN, along
 from kf_fusion.offline.check.signals import usual_scatter
-from kf_fusion.offline.discovery import find_sensors
-from kf_fusion.offline.readings import Sensor, read_sensors
-from kf_fusion.offline.recording import Recording
+from kf_fusion.offline.feed.discovery import find_sensors
+from kf_fusion.offline.feed.readings import Sensor, read_sensors
+from kf_fusion.offline.feed.recording import Recording
 from kf_fusion.offline.staging import new_file
 
 SHORTEST = 60.0  # s of recording,

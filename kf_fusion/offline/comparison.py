@@ -6,7 +6,7 @@ import numpy as np
 
 from kf_fusion.fusion.records import SECOND, UNMEASURED
 from kf_fusion.kalman.arrays import Array, Records
-from kf_fusion.offline.excerpt import Stopwatch
+from kf_fusion.offline.feed.excerpt import Stopwatch
 
 ELLIPSE_95 = 5.991  # chi-square with two axes
 LONGEST_STEP = 1.5  # periods between two estimates that a true pose may lie between

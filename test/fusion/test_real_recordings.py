@@ -10,9 +10,9 @@ from recordings import SHARED, needs_recordings
 
 from kf_fusion.config import from_parameters
 from kf_fusion.fusion.records import SECOND, Verdict
-from kf_fusion.offline.bag import Bag
-from kf_fusion.offline.playback import play
-from kf_fusion.offline.recording import Recording
+from kf_fusion.offline.bags.bag import Bag
+from kf_fusion.offline.feed.playback import play
+from kf_fusion.offline.feed.recording import Recording
 
 pytestmark = needs_recordings
 

@@ -8,7 +8,7 @@ from driving import assert_sound, during, feed, fuse, make_pipeline, wrap
 from scipy.spatial.transform import Rotation
 
 from kf_fusion.fusion.records import Verdict
-from kf_fusion.offline.tables import yaw_of
+from kf_fusion.offline.replay.tables import yaw_of
 from kf_fusion.sim.drive import simulate
 from kf_fusion.sim.motion import Motion, car, ramps, rover
 from kf_fusion.sim.sensors import Gps, Imu, Pose, Wheels

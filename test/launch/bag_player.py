@@ -8,7 +8,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from kf_fusion.offline.bag import Bag
+from kf_fusion.offline.bags.bag import Bag
 from kf_fusion.ros.player import Player, with_clock
 
 parser = argparse.ArgumentParser()

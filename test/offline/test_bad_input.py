@@ -8,7 +8,7 @@ import pytest
 from offline.bags import CONFIG, rows_of, short_drive, write, write_ros1
 
 from kf_fusion import cli
-from kf_fusion.offline.tables import Tables
+from kf_fusion.offline.replay.tables import Tables
 
 ROWS = rows_of(short_drive(2.0))
 

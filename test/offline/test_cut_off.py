@@ -8,7 +8,7 @@ import sqlite3
 import pytest
 from offline.bags import rows_of, short_drive, write, write_ros1
 
-from kf_fusion.offline.bag import Bag
+from kf_fusion.offline.bags.bag import Bag
 
 ROWS = rows_of(short_drive(20.0))
 MESSAGES = [(topic, received, data) for topic, _, received, data in ROWS]

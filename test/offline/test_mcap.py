@@ -10,8 +10,8 @@ from offline.bags import write
 from rosbags import rosbag2
 
 from kf_fusion.errors import InputError
-from kf_fusion.offline import mcap
-from kf_fusion.offline.bag import Bag
+from kf_fusion.offline.bags import mcap
+from kf_fusion.offline.bags.bag import Bag
 
 IMU, IMAGE = ("/imu", "sensor_msgs/msg/Imu"), ("/image", "sensor_msgs/msg/Image")
 

@@ -8,7 +8,7 @@ from recordings import SHARED, needs_recordings
 
 from kf_fusion import cli
 from kf_fusion.fusion.records import SECOND
-from kf_fusion.offline import recording
+from kf_fusion.offline.feed import recording
 from kf_fusion.sim.sensors import Gps, Wheels
 
 ROOT = Path(__file__).parents[2]

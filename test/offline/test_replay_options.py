@@ -6,7 +6,7 @@ from offline.bags import ROS2, rows_of, short_drive
 from rosbags.highlevel import AnyReader
 from scipy.spatial.transform import Rotation
 
-from kf_fusion.offline.output_bag import TOPICS
+from kf_fusion.offline.replay.output_bag import TOPICS
 
 ROWS = rows_of(short_drive(8.0))
 

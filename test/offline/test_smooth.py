@@ -7,7 +7,7 @@ import pytest
 from driving import Run, assert_sound, during, fuse, make_pipeline
 
 from kf_fusion.fusion.records import ESTIMATE, SECOND
-from kf_fusion.offline.recording import Chunk
+from kf_fusion.offline.feed.recording import Chunk
 from kf_fusion.offline.smooth import smooth
 from kf_fusion.sim.drive import simulate
 from kf_fusion.sim.motion import car, rover

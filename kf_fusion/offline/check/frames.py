@@ -7,11 +7,11 @@ import numpy as np
 
 from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.messages.transforms import Transform, frame_name, read_transforms
-from kf_fusion.offline.bag import TF_TYPES
+from kf_fusion.offline.bags.bag import TF_TYPES
 from kf_fusion.offline.check.findings import Finding
-from kf_fusion.offline.discovery import is_output, topics_of
-from kf_fusion.offline.readings import Sensor
-from kf_fusion.offline.recording import Recording
+from kf_fusion.offline.feed.discovery import is_output, topics_of
+from kf_fusion.offline.feed.readings import Sensor
+from kf_fusion.offline.feed.recording import Recording
 
 BURST, BURST_EVERY = 200, 4000  # messages of /tf that are parsed, and out of how many
 JUMP = 0.05  # m, or of a rotation matrix's entry

@@ -19,7 +19,7 @@ from kf_fusion.offline.check.findings import Finding, rounded
 from kf_fusion.offline.check.scales import check_turn_units, judge_turns, rescale
 from kf_fusion.offline.check.signals import Signal, agreement
 from kf_fusion.offline.check.values import leave_out
-from kf_fusion.offline.readings import Sensor
+from kf_fusion.offline.feed.readings import Sensor
 
 STEEPEST = np.radians(20.0)  # of the ground, on average over a bag
 ASKEW = np.radians(35.0)  # a smaller error in a mount's yaw is lost in lever arms and slopes

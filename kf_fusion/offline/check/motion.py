@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from kf_fusion.kalman.arrays import Array, Records
 from kf_fusion.offline.check.signals import BLOCK, Agreement, Signal, agreement, usual_scatter
-from kf_fusion.offline.readings import Sensor
+from kf_fusion.offline.feed.readings import Sensor
 
 WINDOW = 1.0  # s over which rates are averaged
 SHORTEST_CHORD = 1.0  # m between two fixes that give a course,

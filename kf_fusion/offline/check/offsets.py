@@ -10,7 +10,7 @@ from kf_fusion.offline.check import motion
 from kf_fusion.offline.check.findings import Finding
 from kf_fusion.offline.check.signals import Signal
 from kf_fusion.offline.check.stamps import busiest
-from kf_fusion.offline.readings import Sensor
+from kf_fusion.offline.feed.readings import Sensor
 
 AHEAD = 0.1  # s: no message arrives this long before its stamp
 BEHIND = 1.0  # s: a longer delay is a wrong clock, unless the motion bears the stamps out

@@ -13,11 +13,11 @@ from typing import NamedTuple
 from kf_fusion.config import Config
 from kf_fusion.errors import InputError
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.offline.bag import Bag
+from kf_fusion.offline.bags.bag import Bag
 from kf_fusion.offline.check import frames, imu, motion, offsets, scales, stamps, values
 from kf_fusion.offline.check.findings import Finding, as_yaml
-from kf_fusion.offline.readings import Sensor, read_sensors
-from kf_fusion.offline.recording import Recording
+from kf_fusion.offline.feed.readings import Sensor, read_sensors
+from kf_fusion.offline.feed.recording import Recording
 
 
 class Checked(NamedTuple):

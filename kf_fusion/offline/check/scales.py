@@ -12,7 +12,7 @@ from kf_fusion.messages.health import DEGREE, IN_DEGREES
 from kf_fusion.offline.check import motion
 from kf_fusion.offline.check.findings import Finding, rounded
 from kf_fusion.offline.check.signals import Agreement, Signal
-from kf_fusion.offline.readings import Sensor
+from kf_fusion.offline.feed.readings import Sensor
 
 FASTEST_TURN = 10.0  # rad/s, for a whole second, of any ground robot
 SAME_TURN = 2.5  # turns agree within this factor, skid-steer wheels included

@@ -8,7 +8,7 @@ from kf_fusion.config import Config
 from kf_fusion.fusion.records import SECOND
 from kf_fusion.messages.health import LEAST_SILENCE, MANY_REJECTED
 from kf_fusion.offline.check.findings import Finding
-from kf_fusion.offline.readings import Sensor, Series
+from kf_fusion.offline.feed.readings import Sensor, Series
 
 UNSTEADY = 1.0  # s by which a delay may differ from its median
 OPENING = 1.0  # s in which a recorder may receive stale messages

@@ -11,7 +11,7 @@ from kf_fusion.fusion.sensors import SENSOR_TYPES
 from kf_fusion.kalman.arrays import Array
 from kf_fusion.offline.check.findings import Finding, rounded
 from kf_fusion.offline.check.signals import BLOCK, scatter, usual_scatter
-from kf_fusion.offline.readings import Sensor, Series
+from kf_fusion.offline.feed.readings import Sensor, Series
 
 FEWEST = 10  # readings that are worth comparing
 MOST = 0.5  # of the messages

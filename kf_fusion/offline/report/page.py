@@ -10,10 +10,10 @@ import numpy as np
 from kf_fusion.fusion.sensors.imu import ACCELEROMETER
 from kf_fusion.kalman.arrays import Records
 from kf_fusion.messages.health import ERROR, INFO, WARN
+from kf_fusion.offline.replay.summary import Summary
 from kf_fusion.offline.report import plots, verdict
 from kf_fusion.offline.report.reduction import Bins, Thinned
 from kf_fusion.offline.report.traces import MOST_POINTS, Traces
-from kf_fusion.offline.summary import Summary
 
 LEVELS = {INFO: "good", WARN: "warn", ERROR: "bad"}  # the template's classes
 FIELD_UNITS = {"position": "m", "orientation": "rad", "linear": "m/s", "angular": "rad/s"}

@@ -10,8 +10,8 @@ from kf_fusion.fusion.sensors.gps import HORIZONTAL_PART
 from kf_fusion.kalman.arrays import Array, Records
 from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.offline.comparison import ellipse_radius
-from kf_fusion.offline.playback import play
-from kf_fusion.offline.recording import CHUNK, Chunk, Recording
+from kf_fusion.offline.feed.playback import play
+from kf_fusion.offline.feed.recording import CHUNK, Chunk, Recording
 from kf_fusion.offline.report.reduction import Bins, Thinned
 
 CALIBRATION_PERIOD = 0.5  # s between looks at the biases and scales

@@ -8,8 +8,8 @@ import numpy as np
 from kf_fusion.fusion.sensors import SENSOR_TYPES
 from kf_fusion.messages.health import ERROR, INFO, WARN
 from kf_fusion.offline.comparison import POOR_COVERAGE, Score
+from kf_fusion.offline.replay.summary import Summary
 from kf_fusion.offline.report.traces import Traces
-from kf_fusion.offline.summary import Summary
 
 FAIR_COVERAGE = 0.85
 HEADLINES = {

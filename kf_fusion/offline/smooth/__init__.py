@@ -9,7 +9,7 @@ from pathlib import Path
 from kf_fusion.config import Config
 from kf_fusion.fusion.estimator import Estimator
 from kf_fusion.kalman.arrays import Records
-from kf_fusion.offline.recording import Chunk, Recording
+from kf_fusion.offline.feed.recording import Chunk, Recording
 from kf_fusion.offline.smooth.backward import smoothed_estimates
 from kf_fusion.offline.smooth.forward import ForwardPass, in_stamp_order
 from kf_fusion.offline.smooth.hindsight import KNOT_RATE, look_ahead

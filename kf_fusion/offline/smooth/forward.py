@@ -16,7 +16,7 @@ from kf_fusion.fusion.output import ODOM
 from kf_fusion.fusion.records import MEASUREMENT, SECOND, Verdict
 from kf_fusion.fusion.state import BELIEF
 from kf_fusion.kalman.arrays import Records
-from kf_fusion.offline.playback import LONGEST_SILENCE
+from kf_fusion.offline.feed.playback import LONGEST_SILENCE
 from kf_fusion.offline.smooth.hindsight import KNOT_RATE, Hindsight
 
 

@@ -15,8 +15,8 @@ from kf_fusion.fusion.records import ESTIMATE, NEVER, OUTCOME, SECOND, UNMEASURE
 from kf_fusion.fusion.sensors.gps import OVERRATED, YOUNG
 from kf_fusion.kalman.arrays import Array, Records
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.offline.playback import play
-from kf_fusion.offline.recording import Chunk
+from kf_fusion.offline.feed.playback import play
+from kf_fusion.offline.feed.recording import Chunk
 
 KNOT_RATE = 4.0  # Hz, of smoothed states; between them the path is shaped by dead reckoning
 # The start is given only as a point to linearise about, so that no data count twice.

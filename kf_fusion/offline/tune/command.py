@@ -13,8 +13,8 @@ from kf_fusion.config.writing import to_text
 from kf_fusion.errors import InputError
 from kf_fusion.fusion.records import SECOND
 from kf_fusion.messages.geodesy import Datum
-from kf_fusion.offline.bag import Bag
-from kf_fusion.offline.recording import Recording
+from kf_fusion.offline.bags.bag import Bag
+from kf_fusion.offline.feed.recording import Recording
 from kf_fusion.offline.staging import new_file
 from kf_fusion.offline.truth import read_truth
 from kf_fusion.offline.tune.reference import with_truth

@@ -12,7 +12,7 @@ from kf_fusion.messages.decode import Batch
 from kf_fusion.messages.decoder import make_batch
 from kf_fusion.messages.geodesy import Datum
 from kf_fusion.messages.pipeline import NAMELESS_MESSAGES, Pipeline
-from kf_fusion.offline.recording import Chunk, Recording
+from kf_fusion.offline.feed.recording import Chunk, Recording
 
 
 @dataclass(frozen=True)

@@ -16,10 +16,10 @@ from kf_fusion.kalman.arrays import Records
 from kf_fusion.messages.cdr import read_stamps
 from kf_fusion.messages.decoder import has_stamps, make_batch
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.offline.bag import TF_TYPES, Bag
-from kf_fusion.offline.clock import CLOCK, Arrival, ReplayClock
-from kf_fusion.offline.discovery import find_sensors, match_topics, topics_of
-from kf_fusion.offline.excerpt import JUMP_BACK, Excerpt, Stopwatch
+from kf_fusion.offline.bags.bag import TF_TYPES, Bag
+from kf_fusion.offline.feed.clock import CLOCK, Arrival, ReplayClock
+from kf_fusion.offline.feed.discovery import find_sensors, match_topics, topics_of
+from kf_fusion.offline.feed.excerpt import JUMP_BACK, Excerpt, Stopwatch
 
 CHUNK = 8192  # messages
 

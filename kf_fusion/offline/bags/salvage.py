@@ -21,8 +21,8 @@ import lz4.frame
 from rosbags.rosbag1.reader import Header, ReaderError, RecordType, read_uint32
 from rosbags.typesys.msg import normalize_msgtype
 
-from kf_fusion.offline.mcap import CHANNEL, CHUNK, MESSAGE, MESSAGE_HEAD, RECORD, SCHEMA
-from kf_fusion.offline.sqlite_pages import message_rows
+from kf_fusion.offline.bags.mcap import CHANNEL, CHUNK, MESSAGE, MESSAGE_HEAD, RECORD, SCHEMA
+from kf_fusion.offline.bags.sqlite_pages import message_rows
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -7,7 +7,7 @@ import numpy as np
 from kf_fusion.fusion.records import MEASUREMENT, SECOND
 from kf_fusion.kalman.arrays import Records
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.offline.recording import Chunk
+from kf_fusion.offline.feed.recording import Chunk
 
 MOST_TICKS = 4096  # a call, which bounds memory however sparse the messages are
 LONGEST_SILENCE = 600 * SECOND  # a longer one gets no ticks, so a leap of years fills no disk

@@ -11,7 +11,7 @@ from kf_fusion.fusion.records import SECOND, UNMEASURED, Verdict
 from kf_fusion.fusion.sensors import SENSOR_TYPES
 from kf_fusion.kalman.arrays import Array, Records
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.offline.recording import Recording
+from kf_fusion.offline.feed.recording import Recording
 
 LARGEST = 1e9  # of any reading in any unit
 # The verdicts that leave a value. One that is out of range may just be in another unit.

@@ -1,4 +1,4 @@
-"""`kf_fusion replay`: run the estimator over a bag and write what it would have published."""
+"""Run the estimator over a bag and write what it would have published."""
 
 import collections
 import contextlib
@@ -16,14 +16,14 @@ from kf_fusion.kalman.arrays import Records
 from kf_fusion.messages.geodesy import Datum
 from kf_fusion.messages.health import Health
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.offline.bag import Bag
+from kf_fusion.offline.bags.bag import Bag
 from kf_fusion.offline.comparison import Comparison
-from kf_fusion.offline.excerpt import Excerpt
-from kf_fusion.offline.playback import play
-from kf_fusion.offline.recording import Recording
+from kf_fusion.offline.feed.excerpt import Excerpt
+from kf_fusion.offline.feed.playback import play
+from kf_fusion.offline.feed.recording import Recording
+from kf_fusion.offline.replay.summary import Summary
+from kf_fusion.offline.replay.tables import Tables
 from kf_fusion.offline.staging import new_folder
-from kf_fusion.offline.summary import Summary
-from kf_fusion.offline.tables import Tables
 from kf_fusion.offline.truth import read_truth
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def replay(
             sinks: list[Any] = [summary, stack.enter_context(contextlib.closing(Tables(folder)))]
             sinks += filter(None, (traces, comparison))
             if options.write_bag:
-                from kf_fusion.offline.output_bag import OutputBag
+                from kf_fusion.offline.replay.output_bag import OutputBag
 
                 sinks += [
                     stack.enter_context(contextlib.closing(OutputBag(folder / "bag", pipeline)))

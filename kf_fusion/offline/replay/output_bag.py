@@ -19,8 +19,8 @@ from kf_fusion.kalman.arrays import Record, Records
 from kf_fusion.messages.encode import Encoder
 from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.messages.transforms import frame_name, split_matrix
-from kf_fusion.offline.bag import TF_TYPES
-from kf_fusion.offline.excerpt import Stopwatch
+from kf_fusion.offline.bags.bag import TF_TYPES
+from kf_fusion.offline.feed.excerpt import Stopwatch
 from kf_fusion.sim.bag import BAG_VERSION
 
 TOPICS = {

@@ -7,7 +7,7 @@ from kf_fusion.kalman.arrays import Record, Records
 from kf_fusion.messages.health import INFO, SensorReport
 from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.offline.comparison import Score
-from kf_fusion.offline.recording import Recording
+from kf_fusion.offline.feed.recording import Recording
 
 
 class Summary:

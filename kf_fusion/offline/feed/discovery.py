@@ -5,7 +5,7 @@ import dataclasses
 from kf_fusion.config import Config, SensorConfig
 from kf_fusion.errors import InputError
 from kf_fusion.fusion.sensors import SENSOR_TYPES
-from kf_fusion.offline.bag import Bag, absolute
+from kf_fusion.offline.bags.bag import Bag, absolute
 
 # The sensor types that a message type alone identifies, and the names they are given.
 FOUND_BY_TYPE = {"gps": "gps", "imu": "imu", "odometry": "wheels"}

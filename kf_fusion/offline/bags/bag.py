@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from rosbags import rosbag1
 
 from kf_fusion.errors import InputError
-from kf_fusion.offline import mcap
-from kf_fusion.offline.salvage import Remains, journal_of, unpack_file, unpack_message
+from kf_fusion.offline.bags import mcap
+from kf_fusion.offline.bags.salvage import Remains, journal_of, unpack_file, unpack_message
 
 SUFFIXES = (".mcap", ".db3", ".bag")
 METADATA = "metadata.yaml"

@@ -1,0 +1,1 @@
+"""Files to messages: every format of bag, whole or cut off."""
