@@ -13,8 +13,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from rosbags.rosbag2 import Writer
-from rosbags.typesys import Stores, get_typestore
 
 from benchmarks.timing import Row
 from kf_fusion.sim import bag, motion
@@ -126,16 +124,17 @@ def drive(seconds: int, hour: int = 0) -> Drive:
 
 def write(path: Path, drives: Iterable[Drive], image_rate: int = 0) -> None:
     """Drives one after another, so that only one is in memory, with raw images among them."""
-    typestore, image = get_typestore(Stores.ROS2_JAZZY), np.random.default_rng(0).bytes(IMAGE_BYTES)
+    image = np.random.default_rng(0).bytes(IMAGE_BYTES)
     types = {sensor.topic: sensor.msgtype for sensor in SENSORS}
     types |= {"/tf_static": "tf2_msgs/msg/TFMessage", "/image": "sensor_msgs/msg/Image"}
-    with Writer(path, version=bag.BAG_VERSION, storage_plugin=bag.STORAGE_PLUGINS["mcap"]) as out:
-        links = {t: out.add_connection(t, kind, typestore=typestore) for t, kind in types.items()}
+
+    def messages() -> Iterator[tuple[str, int, bytes]]:
         for each in drives:
-            out.write(links["/tf_static"], each.epoch, each.static_transforms())
+            yield "/tf_static", each.epoch, each.static_transforms()
             count = round(each.duration * image_rate)
             images = [
                 ("/image", each.epoch + i * SECOND // image_rate, image) for i in range(count)
             ]
-            for topic, arrival, data in heapq.merge(each.messages(), images, key=lambda m: m[1]):
-                out.write(links[topic], arrival, data)
+            yield from heapq.merge(each.messages(), images, key=lambda message: message[1])
+
+    bag.write_messages(messages(), types, path)

@@ -15,7 +15,8 @@ from kf_fusion.offline.feed.excerpt import Stopwatch
 from kf_fusion.offline.report import plots
 from kf_fusion.ros.player import SECOND, Recording
 from kf_fusion.sim import cdr, quaternions
-from kf_fusion.sim.bag import TF_MESSAGE, TF_STATIC, write_messages
+from kf_fusion.sim.bag import write_messages
+from kf_fusion.sim.bag_writer import TF_MESSAGE, TF_STATIC
 
 IMU, WHEELS, FIX = "/imu/data", "/wheel/odom", "/gps/fix"
 SENSORS = {IMU: cdr.IMU, WHEELS: cdr.ODOMETRY, FIX: cdr.FIX}

@@ -8,7 +8,7 @@ from typing import Any
 from kf_fusion.config import Config
 from kf_fusion.fusion.output import Pose
 from kf_fusion.fusion.records import ESTIMATE, SECOND
-from kf_fusion.kalman.arrays import Record
+from kf_fusion.kalman.arrays import Record, Records
 from kf_fusion.messages import geodesy
 from kf_fusion.messages.cdr import PREAMBLE, align
 from kf_fusion.messages.transforms import frame_name
@@ -37,7 +37,7 @@ TWIST = _span("twist", "twist_covariance")
 
 
 class Encoder:
-    """Each method returns one message."""
+    """Each method but `fixes` returns one message."""
 
     def __init__(self, config: Config) -> None:
         self._planar = config.planar
@@ -68,7 +68,14 @@ class Encoder:
 
     def fix(self, estimate: Record, datum: geodesy.Datum) -> bytes:
         """A sensor_msgs/NavSatFix of the base."""
-        place = geodesy.from_map(estimate["position"], datum, self._planar)
+        return self._fix_at(estimate, geodesy.from_map(estimate["position"], datum, self._planar))
+
+    def fixes(self, estimates: Records, datum: geodesy.Datum) -> list[bytes]:
+        """`fix` of each estimate. One conversion of many places costs little more than of one."""
+        places = geodesy.from_map(estimates["position"], datum, self._planar)
+        return [*map(self._fix_at, estimates, places.tolist())]
+
+    def _fix_at(self, estimate: Record, place: Iterable[float]) -> bytes:
         covariance = estimate["pose_covariance"][:3, :3]
         body = FIX.pack(*place, *covariance.flat, COVARIANCE_KNOWN)
         return _start(estimate.tobytes()) + self._fix_frame + body

@@ -1,43 +1,18 @@
 """Write a simulated drive as a rosbag2, with its truth beside it."""
 
+import contextlib
 import heapq
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Final
 
 import numpy as np
 import yaml
-from rosbags.interfaces import (
-    Qos,
-    QosDurability,
-    QosHistory,
-    QosLiveliness,
-    QosReliability,
-    QosTime,
-)
-from rosbags.rosbag2 import StoragePlugin, Writer
-from rosbags.typesys import Stores, get_typestore
 
 from kf_fusion.sim import cdr
+from kf_fusion.sim.bag_writer import TF_MESSAGE, TF_STATIC, BagWriter
 from kf_fusion.sim.drive import Drive
 
-STORAGE_PLUGINS = {"mcap": StoragePlugin.MCAP, "sqlite3": StoragePlugin.SQLITE3}
-BAG_VERSION: Final = 8  # version 9 spells QoS in words, which Humble cannot read
-TF_STATIC, TF_MESSAGE = "/tf_static", "tf2_msgs/msg/TFMessage"
 TRUTH_PERIOD_NS = 20_000_000
-
-_UNLIMITED = QosTime(0, 0)
-_LATCHED = Qos(
-    history=QosHistory.KEEP_LAST,
-    depth=1,
-    reliability=QosReliability.RELIABLE,
-    durability=QosDurability.TRANSIENT_LOCAL,
-    deadline=_UNLIMITED,
-    lifespan=_UNLIMITED,
-    liveliness=QosLiveliness.AUTOMATIC,
-    liveliness_lease_duration=_UNLIMITED,
-    avoid_ros_namespace_conventions=False,
-)
 
 
 def write_bag(
@@ -69,21 +44,9 @@ def write_messages(
     storage: str = "mcap",
 ) -> None:
     """Write (topic, receive time in ns, CDR) as a bag. `msgtypes` has each topic's type."""
-    if storage not in STORAGE_PLUGINS:
-        raise ValueError(f"storage is {storage!r}: use {' or '.join(STORAGE_PLUGINS)}")
-    typestore = get_typestore(Stores.ROS2_JAZZY)
-    with Writer(folder, version=BAG_VERSION, storage_plugin=STORAGE_PLUGINS[storage]) as writer:
-        connections = {
-            topic: writer.add_connection(
-                topic,
-                msgtype,
-                typestore=typestore,
-                offered_qos_profiles=[_LATCHED] if topic == TF_STATIC else [],
-            )
-            for topic, msgtype in msgtypes.items()
-        }
-        for topic, arrival, data in messages:
-            writer.write(connections[topic], arrival, data)
+    with contextlib.closing(BagWriter(folder, storage)) as writer:
+        writer.add_topics(msgtypes)
+        writer.write(messages)
 
 
 def write_drive(drive: Drive, folder: Path | str) -> None:

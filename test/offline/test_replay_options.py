@@ -1,6 +1,7 @@
 """Excerpts, the output bag, and the formats that other tools read."""
 
 import numpy as np
+import pymap3d
 import pytest
 from offline.bags import ROS2, rows_of, short_drive
 from rosbags.highlevel import AnyReader
@@ -51,6 +52,11 @@ def test_the_bag_holds_the_table(written):
     ):
         assert [m.pose.pose.position.x for m in of[topic]] == pytest.approx(table[column], abs=1e-5)
     assert len(of["/gps/filtered"]) == (table["cov_xx"] < 1e6).sum()
+    geodetic = np.array([(m.latitude, m.longitude, m.altitude) for m in of["/gps/filtered"]])
+    east, north, _ = pymap3d.geodetic2enu(*geodetic.T, *geodetic[0])
+    placed = table[table["cov_xx"] < 1e6]
+    assert east == pytest.approx(placed["x"] - placed["x"][0], abs=1e-4)
+    assert north == pytest.approx(placed["y"] - placed["y"][0], abs=1e-4)
     assert "imu_link" in [link.child_frame_id for link in of["/tf_static"][0].transforms]
     place = np.zeros(3)
     for link in of["/tf"][-1].transforms:  # from the base up to the map

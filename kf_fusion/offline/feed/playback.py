@@ -28,7 +28,7 @@ def play(
             yield estimator.process(nothing, [next_tick])
             pipeline.restart()
             next_tick = None
-        records = pipeline.decode(chunk.messages, chunk.sources.tolist(), chunk.arrivals.tolist())
+        records = chunk.decode(pipeline)
         on_decoded(records)
         while len(records):
             arrivals = records["arrival"]

@@ -79,7 +79,7 @@ def read_sensors(recording: Recording, pipeline: Pipeline) -> list[Sensor]:
         if origin is None or chunk.restarts:
             origin = int(chunk.arrivals[0]) - elapsed
         elapsed = int(chunk.arrivals[-1]) - origin
-        records = pipeline.decode(chunk.messages, chunk.sources.tolist(), chunk.arrivals.tolist())
+        records = chunk.decode(pipeline)
         for key, (index, _) in channels.items():
             pieces[key].append(_columns(records[records["channel"] == index], key[1], origin))
 

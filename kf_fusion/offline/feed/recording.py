@@ -30,6 +30,9 @@ class Chunk(NamedTuple):
     arrivals: Records
     restarts: bool  # the clock jumped back just before
 
+    def decode(self, pipeline: Pipeline) -> Records:
+        return pipeline.decode(self.messages, self.sources.tolist(), self.arrivals.tolist())
+
 
 class Recording:
     """With no config, the sensors are found by message type."""

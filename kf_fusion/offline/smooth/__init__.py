@@ -24,10 +24,7 @@ def smooth(recording: Recording, config: Config, scratch: Path) -> Iterator[Reco
         pipeline = recording.pipeline(config)
         informed = dataclasses.replace(config, initial_pose=hindsight.initial_pose)
         pipeline.estimator = Estimator(informed, has_clone=True)
-        batches = (
-            hindsight.review(pipeline.decode(messages, sources.tolist(), at.tolist()))
-            for messages, sources, at, _ in chunks
-        )
+        batches = (hindsight.review(chunk.decode(pipeline)) for chunk in chunks)
         with (
             tempfile.TemporaryFile(dir=scratch) as knots,
             tempfile.TemporaryFile(dir=scratch) as estimates,

@@ -41,8 +41,7 @@ class Take:
             pipeline.decoder.set_message_type(name, message_type)
         for message in self.static_transforms:
             pipeline.add_static_transforms(message)
-        messages, sources, arrivals, _ = self.opening
-        pipeline.decode(messages, sources.tolist(), arrivals.tolist())
+        self.opening.decode(pipeline)
         pipeline.restart()
         return pipeline
 
