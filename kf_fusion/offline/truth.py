@@ -42,7 +42,8 @@ def _numbers(text: str) -> Iterator[float]:
         if not has_begun and not STARTS_WITH_NUMBER.match(line):
             names = re.findall(r"\w+", re.sub(r"\(.*?\)|\[.*?\]", "", line.lower()))
             found = [[i for i, n in enumerate(names) if n in known] for known in COLUMN_NAMES]
-            if all(found) and min(found)[0] == 0:
+            is_table = len(re.split("[,;\t]", line)) == len(names)  # and so not a title's words
+            if all(found) and (min(found)[0] == 0 or is_table):
                 columns, width = [places[0] for places in found], len(names)
             continue
         if not (line := line.partition("#")[0].strip(EMPTY)):

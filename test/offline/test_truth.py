@@ -22,6 +22,8 @@ DRIVE = short_drive(30.0)
         "Run 3\nt,x,y,z,qx,qy,qz,qw\n" + CLEAN.replace(" ", ", ") + ",,,,,,,\n",
         CLEAN.replace(" ", ";").replace(".", ","),
         "time (s),y,x,z\n1700000000.75,-3,2.5,.25\n1700000000.25,-2.125,1.5,.5\n",
+        "row,t,x,y,z\n0,1700000000.25,1.5,-2.125,.5\n1,1700000000.75,2.5,-3,.25\n",
+        "Truth for the run: t x y z\n" + CLEAN,
         CLEAN + CLEAN + "1700000001 nan nan nan 0 0 0 1 # lost\n",
     ],
 )
