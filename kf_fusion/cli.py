@@ -1,6 +1,8 @@
 """The `kf_fusion` command. Each subcommand imports what it needs, so that --help is instant."""
 
 import argparse
+import io
+import os
 import re
 import signal
 import sys
@@ -14,6 +16,7 @@ from kf_fusion.process import prepare_process
 FAULTS_FOUND = 1
 BAD_INPUT = 2
 INTERRUPTED = 130
+PIPE_CLOSED = 141  # as a shell reports SIGPIPE
 LONGEST_SIMULATION = 4 * 3600.0  # s; the drive is held in memory
 
 
@@ -29,6 +32,9 @@ class Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Not every locale has ² and √, and a closed pipe should show here rather than at exit.
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as for Ctrl-C
     try:
         arguments = make_parser().parse_args(argv)
@@ -39,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("kf_fusion: interrupted; nothing was written", file=sys.stderr)
         return INTERRUPTED
+    except BrokenPipeError:  # as by `| head`; the files are written by then
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return PIPE_CLOSED
     finally:
         signal.signal(signal.SIGTERM, before)
 

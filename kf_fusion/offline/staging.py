@@ -54,6 +54,4 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=".kf_fusion-", dir=near) as scratch:
             yield Path(scratch)
     except OSError as error:
-        raise InputError(
-            f"cannot write {path} ({error.strerror}); choose another --output"
-        ) from None
+        raise InputError(f"cannot write {path} ({error.strerror}); choose another path") from None

@@ -3,14 +3,20 @@
 import errno
 import os
 import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from offline.bags import CONFIG, rows_of, short_drive, write, write_ros1
 
 from kf_fusion import cli
+from kf_fusion.errors import InputError
+from kf_fusion.offline.bags.bag import Bag
 from kf_fusion.offline.replay.tables import Tables
 
 ROWS = rows_of(short_drive(2.0))
+COMMAND = [sys.executable, "-c", "from kf_fusion import cli; raise SystemExit(cli.main())"]
 
 
 @pytest.fixture
@@ -126,6 +132,39 @@ def test_an_empty_output_folder_is_used(tmp_path, bag):
     output.mkdir()
     assert cli.main(["replay", str(bag), "--output", str(output)]) == 0
     assert sorted(file.name for file in output.iterdir()) == ["estimates.csv", "trajectory.tum"]
+
+
+def test_a_bag_that_may_not_be_read_is_not_called_damaged(bag, monkeypatch):
+    def deny(path, *_, **__):  # since modes do not stop root
+        raise PermissionError(errno.EACCES, "Permission denied", str(path))
+
+    monkeypatch.setattr(Path, "open", deny)
+    with pytest.raises(InputError, match="check its owner"), Bag(bag):
+        pass
+
+
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_a_closed_pipe_ends_quietly_and_keeps_the_output(tmp_path, unbuffered):
+    reading, writing = os.pipe()
+    os.close(reading)
+    ran = subprocess.run(
+        [*COMMAND, "simulate", "--duration", "1", "--output", tmp_path],
+        stdout=writing,
+        stderr=subprocess.PIPE,
+        env={**os.environ, "PYTHONUNBUFFERED": unbuffered},
+        check=False,
+    )
+    os.close(writing)
+    assert (ran.returncode, ran.stderr) == (141, b"")
+    assert (tmp_path / "truth.tum").exists()
+
+
+def test_a_terminal_that_lacks_a_character(tmp_path):
+    printed = subprocess.check_output(
+        [*COMMAND, "simulate", "--duration", "1", "--output", tmp_path / "m²"],
+        env={**os.environ, "PYTHONIOENCODING": "ascii"},
+    )
+    assert printed.endswith(b"m\\xb2\n")
 
 
 def test_a_full_disk(refusal, bag, monkeypatch):

@@ -107,6 +107,10 @@ class Bag:
             yield
         except InputError:
             raise
+        except PermissionError as error:
+            raise InputError(
+                f"cannot read the bag {self.path} ({_one_line(error)}); check its owner and mode"
+            ) from error
         except Exception as error:  # damage surfaces as any of a dozen libraries' errors
             raise InputError(
                 f"cannot read the bag {self.path} ({_one_line(error)}); copy it again, or repair "
