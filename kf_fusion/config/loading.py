@@ -50,19 +50,21 @@ def from_parameters(parameters: Mapping[str, Any]) -> Config:
 
 def to_parameters(config: Config) -> dict[str, Any]:
     """Every parameter that has a value, flat."""
+    return {name: value for name, value in all_parameters(config).items() if value is not None}
+
+
+def all_parameters(config: Config) -> dict[str, Any]:
+    """Every parameter, flat; None where it is unset."""
     owners: dict[str, Any] = {"": config}
     owners |= {f"{name}.": getattr(config, name) for name in GROUPS}
     owners |= {f"sensors.{name}.": sensor for name, sensor in config.sensors.items()}
     flat: dict[str, Any] = {}
     for prefix, owner in owners.items():
         flat |= {prefix + key: getattr(owner, key) for key in specs(owner)}
-        for axis, sigma in getattr(owner, "noise", {}).items():
-            flat[prefix + ("noise" if axis == EVERY_AXIS else f"noise.{axis}")] = sigma
-    return {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in flat.items()
-        if value is not None
-    }
+        if isinstance(owner, SensorConfig):
+            for axis, sigma in owner.noise.items() or [(EVERY_AXIS, None)]:
+                flat[prefix + ("noise" if axis == EVERY_AXIS else f"noise.{axis}")] = sigma
+    return {name: list(v) if isinstance(v, tuple) else v for name, v in flat.items()}
 
 
 def spec_of(name: str) -> Spec:
@@ -103,9 +105,13 @@ def check_whole(config: Config) -> None:
     if len(frames - {""}) < 3:
         raise InputError("map_frame, odom_frame and base_frame must be three different names")
     if config.datum:
-        latitude, longitude, altitude = config.datum
-        if not (abs(latitude) <= 90 and abs(longitude) <= 180 and abs(altitude) <= 1e5):
-            raise InputError(
-                f"datum {list(config.datum)} is not on Earth; give latitude (-90 to 90), "
-                "longitude (-180 to 180) and altitude in metres, in that order"
-            )
+        check_on_earth(config.datum, f"datum {list(config.datum)}")
+
+
+def check_on_earth(place: Iterable[float], subject: str) -> None:
+    latitude, longitude, altitude = place
+    if not (abs(latitude) <= 90 and abs(longitude) <= 180 and abs(altitude) <= 1e5):
+        raise InputError(
+            f"{subject} is not on Earth; give latitude (-90 to 90), longitude (-180 to 180) and "
+            "altitude in metres, in that order"
+        )

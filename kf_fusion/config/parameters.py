@@ -9,6 +9,8 @@ from kf_fusion.config.spec import Spec, parameter
 
 Triple = tuple[float, float, float]
 
+FARTHEST = 1e6  # m from the map's origin, for a position that the user gives
+
 NOISE = Spec(
     float,
     "Standard deviations that override the message's, by axis or by quantity, such as "
@@ -113,7 +115,7 @@ class InitialPose:
         float,
         "Unset: unknown until the first fix, or the origin if no sensor gives position.",
         unit="m",
-        bounds=(-1e6, 1e6),
+        bounds=(-FARTHEST, FARTHEST),
         length=3,
     )
     position_sigma: float = parameter(

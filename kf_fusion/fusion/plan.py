@@ -41,13 +41,18 @@ def make_plan(config: Config) -> Plan:
     channels = [c for name, s in config.sensors.items() for c in channels_of(name, s)]
     if config.planar:
         channels = [c for c in channels if c.part.name != "height"]
+        if idle := sorted(config.sensors.keys() - {c.sensor for c in channels}):
+            raise InputError(
+                f"sensors.{idle[0]} fuses only height, which `planar` leaves out; remove the "
+                "sensor, or set planar: false"
+            )
     channels.append(Channel("", CONSTRAINT_PART, (True,) * 3, (None,) * 3))
     channels.sort(key=lambda channel: MODELS.index(channel.part.model))
 
     calibration: dict[str, int] = {}
     last_block = CALIBRATION
     for index, channel in enumerate(channels):
-        names = [f"{channel.sensor}.{state}" for state in channel.part.model.calibration]
+        names = [f"{channel.sensor}.{state.name}" for state in channel.part.model.calibration]
         for name in names:
             calibration.setdefault(name, CALIBRATION + len(calibration))
         if names:

@@ -106,7 +106,6 @@ CHANNEL = np.dtype(
         ("period", "f8"),  # s, the usual gap
         ("rejected_since", "i8"),
         ("overdue", "?"),
-        ("resets", "i8"),
         # Set by the model for the update at hand.
         ("leads", "i8"),  # the block that a surprise is blamed on as a manoeuvre, or NO_BLOCK
         # Adaptation; see noise.py.

@@ -106,7 +106,6 @@ def fuse(
         update(belief, x, P, channel, scratch, cross)
         if verdict == Verdict.RESET:
             judged = verdict
-            channel.resets += 1
     outcome.verdict = m.verdict = judged.value
     learn(channel.model, (belief, x, P, channel, m))
 

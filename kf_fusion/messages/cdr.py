@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kf_fusion.fusion.layouts import Prefix
 from kf_fusion.fusion.records import SECOND
 from kf_fusion.kalman.arrays import Array, Records
 from kf_fusion.kalman.compiled import entry_point, kernel
-from kf_fusion.messages.layouts import Prefix
 
 Bytes = NDArray[np.uint8]
 PREAMBLE = 4

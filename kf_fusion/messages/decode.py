@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kf_fusion.fusion.algebra import (
+    NO_ROTATION,
     apply,
     compose,
     exp,
@@ -19,7 +20,9 @@ from kf_fusion.fusion.algebra import (
     subtract,
     vector,
 )
+from kf_fusion.fusion.layouts import ABSENT, Prefix
 from kf_fusion.fusion.records import NEVER, SECOND, UNMEASURED, Noise, Verdict
+from kf_fusion.fusion.sensors import SENSOR_TYPES
 from kf_fusion.kalman.arrays import Array, Record, Records
 from kf_fusion.kalman.compiled import entry_point, kernel
 from kf_fusion.messages.cdr import (
@@ -31,9 +34,9 @@ from kf_fusion.messages.cdr import (
     read_header,
     skip_string,
 )
-from kf_fusion.messages.layouts import ABSENT, MOST_FLOATS, Prefix
 
-STEP_AT = MOST_FLOATS  # a twist made from two poses is put behind the message's own floats
+# A twist made from two poses is put behind the floats of the longest message.
+STEP_AT = max(layout.floats for kind in SENSOR_TYPES.values() for layout in kind.layouts)
 BODY_FLOATS = STEP_AT + 6
 LONGEST_STEP = 2 * SECOND  # between poses that still give a velocity
 NO_FIX = 255  # NavSatStatus -1, as a byte
@@ -176,7 +179,7 @@ def derive_twist(source: Record, body: Array, stamp: int) -> tuple[int, bool]:
         return stamp, True
 
     position = vector(body, 0)
-    attitude = quaternion(body, 3) if body[3:7].any() else (0.0, 0.0, 0.0, 1.0)
+    attitude = quaternion(body, 3) if body[3:7].any() else NO_ROTATION
     last_position, last_attitude = vector(source.last_pose, 0), quaternion(source.last_pose, 3)
     put_vector(source.last_pose, 0, position)
     put_quaternion(source.last_pose, 3, attitude)
@@ -238,9 +241,7 @@ def read_value(m: Record, rule: Record, source: Record, body: Array) -> bool:
     if rule.is_quaternion:
         q = quaternion(body, at)
         valid = 0.25 < q[0] ** 2 + q[1] ** 2 + q[2] ** 2 + q[3] ** 2 < 4.0
-        put_quaternion(
-            m.value, 0, compose(NED_TO_ENU if source.is_ned else (0.0, 0.0, 0.0, 1.0), q)
-        )
+        put_quaternion(m.value, 0, compose(NED_TO_ENU if source.is_ned else NO_ROTATION, q))
     elif rule.is_geodetic:
         put_vector(m.value, 0, vector(body, at))
         valid = abs(body[at]) <= 90.0 and abs(body[at + 1]) <= 360.0

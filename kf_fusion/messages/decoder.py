@@ -7,13 +7,13 @@ import numpy as np
 
 from kf_fusion.config import Config, SensorConfig
 from kf_fusion.errors import InputError
+from kf_fusion.fusion.layouts import ABSENT, IMU, Field, Layout, Prefix
 from kf_fusion.fusion.plan import Channel, Plan
 from kf_fusion.fusion.records import MEASUREMENT, NEVER, SECOND
 from kf_fusion.fusion.sensors import SENSOR_TYPES
 from kf_fusion.kalman.arrays import Array, Record, Records
 from kf_fusion.messages import cdr, geodesy
 from kf_fusion.messages.decode import BODY_FLOATS, RULE, SOURCE, STEP_AT, Batch, decode
-from kf_fusion.messages.layouts import ABSENT, LAYOUTS, Field, Layout, Prefix
 from kf_fusion.messages.transforms import frame_name
 
 
@@ -33,7 +33,7 @@ class Decoder:
         self.config, self.plan = config, plan
         self.names = list(config.sensors)
         self.datum = config.datum
-        self.message_types: dict[str, str] = {}
+        self.layouts: dict[str, Layout] = {}  # by sensor
         self.other_frames: dict[str, str] = {}  # by sensor: a frame whose messages are refused
         self.sources = np.zeros(len(self.names), SOURCE)
         self.rules = np.zeros(len(plan.channels), RULE)
@@ -50,14 +50,14 @@ class Decoder:
     def set_message_type(self, name: str, message_type: str) -> None:
         """Say which of its sensor type's messages a topic carries."""
         sensor = self.config.sensors[name]
-        accepted = SENSOR_TYPES[sensor.type].message_types
+        accepted = {layout.message_type: layout for layout in SENSOR_TYPES[sensor.type].layouts}
         if message_type not in accepted:
             raise InputError(
                 f"{sensor.topic} carries {message_type}, but a sensor of type {sensor.type} reads "
                 f"{' or '.join(accepted)}; change sensors.{name}.topic or its type"
             )
-        self.message_types[name] = message_type
-        layout, source = LAYOUTS[message_type], self.sources[self.names.index(name)]
+        layout = self.layouts[name] = accepted[message_type]
+        source = self.sources[self.names.index(name)]
         channels = [(i, c) for i, c in enumerate(self.plan.channels) if c.sensor == name]
         wants_twist = any(c.part.field in ("linear", "angular") for _, c in channels)
         _fill_source(source, sensor, layout, wants_twist)
@@ -69,7 +69,7 @@ class Decoder:
 
     def frame_of(self, name: str, message: bytes) -> str | None:
         """The frame that a message measures in: "" for the base, None if it is malformed."""
-        layout = LAYOUTS[self.message_types[name]]
+        layout = self.layouts[name]
         data = np.frombuffer(message, np.uint8)
         header = cdr.read_header(data, cdr.PREAMBLE, layout.prefix, layout.floats)
         if header.end > len(data):
@@ -140,11 +140,13 @@ def _fill_rule(rule: Record, sensor: SensorConfig, layout: Layout, channel: Chan
     rule["covariance_at"], rule["row_length"] = field.covariance_at, field.row_length
     rule["is_quaternion"] = part.field == "orientation"
     rule["is_geodetic"] = layout.prefix == Prefix.FIX_STATUS
-    rule["minus_one_is_absent"] = layout is LAYOUTS["sensor_msgs/msg/Imu"]
+    rule["minus_one_is_absent"] = layout is IMU
     rule["limit"], rule["scale"] = part.model.limit, scales.get(part.field, 1.0)
     rule["axes"] = 0, 1, 2
     is_along_world = part.model.in_world or rule["is_quaternion"]
-    if sensor.world == "ned" and is_along_world and not rule["is_geodetic"]:
+    if field.is_scalar:
+        rule["axes"] = 0, 0, 0
+    elif sensor.world == "ned" and is_along_world and not rule["is_geodetic"]:
         rule["axes"] = 1, 0, 2
         rule["scale"] = rule["scale"][rule["axes"]] * (1.0, 1.0, -1.0)
     rule["fused"], rule["default"] = channel.fused, np.square(part.default_noise)

@@ -7,7 +7,6 @@ import numpy as np
 from kf_fusion.fusion.records import NEVER, SECOND, Noise, Verdict
 from kf_fusion.fusion.sensors import SENSOR_TYPES, imu, odometry
 from kf_fusion.kalman.arrays import Records
-from kf_fusion.messages.layouts import LAYOUTS
 from kf_fusion.messages.pipeline import Pipeline
 
 INFO, WARN, ERROR = 0, 1, 2  # as in diagnostic_msgs
@@ -169,8 +168,8 @@ class Health:
         base = pipeline.config.base_frame
         text = f"no static transform from {base} to {pipeline.frames[name]!r}, so "
         remedy = f"; publish one, or set sensors.{name}.mount: [x, y, z, roll, pitch, yaw]"
-        if pipeline.is_antenna(name):
-            return [Problem("no_mount", f"{text}the antenna is taken to be at {base}{remedy}")]
+        if pipeline.needs_no_mount(name):
+            return [Problem("no_mount", f"{text}it is taken to be at {base}{remedy}")]
         return [Problem("no_mount", f"{text}it is not fused{remedy}", ERROR)]
 
     def _channel_problems(self, index: int, tally: np.void) -> list[Problem]:
@@ -178,8 +177,8 @@ class Health:
         if not any(counts.tolist()[Verdict.RESET :] + tally["noises"].tolist()[Noise.UNSTATED :]):
             return []
         key, part = f"sensors.{channel.sensor}", channel.part.name
-        message_type = self.pipeline.decoder.message_types[channel.sensor]
-        fields = LAYOUTS[message_type].fields
+        layout = self.pipeline.decoder.layouts[channel.sensor]
+        message_type, fields = layout.message_type, layout.fields
         field = fields[channel.part.field].name if channel.part.field in fields else "pose"
         offset = tally["offset"]
         clock = (

@@ -66,8 +66,8 @@ class Pipeline:
     def restart(self) -> None:
         """Start on a new timeline, after the clock has jumped back. The datum and mounts stay."""
         self.estimator.restart()
-        for name, message_type in self.decoder.message_types.items():
-            self.decoder.set_message_type(name, message_type)  # forgets what the messages showed
+        for name, layout in self.decoder.layouts.items():
+            self.decoder.set_message_type(name, layout.message_type)  # forgets what messages showed
 
     def place_of(self, point: Array) -> Array:
         """Latitude, longitude and altitude of a point in the map. It needs a datum."""
@@ -92,8 +92,8 @@ class Pipeline:
             self.estimator.clear_history()  # a fix that waits there is in the old map
         self.decoder.datum = datum
 
-    def is_antenna(self, name: str) -> bool:
-        """Whether a sensor's rotation does not matter, so that it can do without a mount."""
+    def needs_no_mount(self, name: str) -> bool:
+        """Whether a sensor's rotation does not matter, as an antenna's does not."""
         channels = self.estimator.plan.channels
         return all(c.part.model.in_world for c in channels if c.sensor == name)
 
@@ -130,7 +130,7 @@ class Pipeline:
         else:
             mount = self.tree.lookup(base, frame)
         self.mounts[name] = mount
-        usable = self.is_antenna(name) or mount is not None
+        usable = self.needs_no_mount(name) or mount is not None
         self.decoder.sources["is_mounted"][self.decoder.names.index(name)] = usable
         if mount is not None:
             self.estimator.set_mount(name, *split_matrix(mount))

@@ -9,9 +9,9 @@ from transforms3d.affines import compose
 from transforms3d.euler import euler2mat
 from transforms3d.quaternions import mat2quat, quat2mat
 
+from kf_fusion.fusion.layouts import Prefix
 from kf_fusion.kalman.arrays import Array
 from kf_fusion.messages import cdr
-from kf_fusion.messages.layouts import Prefix
 
 MOST_FRAMES = 10_000
 FARTHEST = 1e8  # m

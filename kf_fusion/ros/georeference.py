@@ -4,13 +4,12 @@ import math
 
 import numpy as np
 
+from kf_fusion.config.loading import check_on_earth
+from kf_fusion.config.parameters import FARTHEST
 from kf_fusion.errors import InputError
 from kf_fusion.kalman.arrays import Array
 from kf_fusion.messages import geodesy
 from kf_fusion.messages.pipeline import Pipeline
-from kf_fusion.ros.set_pose import FARTHEST
-
-LIMITS = 90.0, 180.0, 1e5  # latitude °, longitude °, altitude m, as for the `datum` parameter
 
 
 def to_map(places: Array, pipeline: Pipeline) -> Array:
@@ -23,7 +22,8 @@ def to_map(places: Array, pipeline: Pipeline) -> Array:
     is_unstated = np.isnan(places[:, 2]) | (places[:, 2] == 0.0) | planar
     robot = None if planar else pipeline.place()
     places[is_unstated, 2] = (robot or datum)[2]
-    _check_on_earth(places)
+    for place in places:
+        check_on_earth(place, "it")
     points = geodesy.to_map(places, datum)
     _check_in_reach(points, "it")
     if planar:
@@ -41,18 +41,10 @@ def set_datum(place: Array, pipeline: Pipeline) -> None:
     if math.isnan(altitude):
         altitude = pipeline.datum[2] if pipeline.datum else 0.0
     datum = latitude, longitude, altitude
-    _check_on_earth(np.array(datum))
+    check_on_earth(datum, "it")
     if robot := pipeline.place():
         _check_in_reach(geodesy.to_map(robot, datum), "the robot")
     pipeline.set_datum(datum)
-
-
-def _check_on_earth(places: Array) -> None:
-    if not (np.abs(places) <= LIMITS).all():
-        raise InputError(
-            "it is not on Earth; give latitude (-90 to 90), longitude (-180 to 180) and altitude "
-            "in metres"
-        )
 
 
 def _check_in_reach(points: Array, subject: str) -> None:

@@ -15,11 +15,10 @@ from rclpy.logging import LoggingSeverity, set_logger_level
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from kf_fusion.config import Config, SensorConfig, from_parameters, to_parameters
-from kf_fusion.config.loading import spec_of
+from kf_fusion.config import Config, from_parameters
+from kf_fusion.config.loading import all_parameters, spec_of
 from kf_fusion.config.parameter_file import NODE_NAME, read_nodes
-from kf_fusion.config.parameters import GROUPS
-from kf_fusion.config.spec import Spec, specs
+from kf_fusion.config.spec import Spec
 from kf_fusion.errors import InputError
 from kf_fusion.ros.polling import PollingNode
 
@@ -53,7 +52,7 @@ def declare_config(node: Node) -> Config:
             "file like config/default.yaml with `--ros-args --params-file`, and start it with "
             "`/**:`, which matches any name and namespace"
         )
-    values = dict.fromkeys(_parameter_names(config)) | to_parameters(config)
+    values = all_parameters(config)
     declarations = [
         (name, value, _descriptor(spec_of(name), value is None)) for name, value in values.items()
     ]
@@ -84,16 +83,6 @@ def _init(arguments: list[str]) -> None:
     except (RuntimeError, rclpy_implementation.UnknownROSArgsError) as error:
         raise InputError(f"ROS refuses the arguments: {ros_reason(error)}") from None
     set_logger_level("rcl", LoggingSeverity.UNSET)
-
-
-def _parameter_names(config: Config) -> list[str]:
-    names = list(specs(Config))
-    names += [f"{group}.{key}" for group, owner in GROUPS.items() for key in specs(owner)]
-    for name, sensor in config.sensors.items():
-        names += [f"sensors.{name}.{key}" for key in specs(SensorConfig)]
-        if not sensor.noise:
-            names.append(f"sensors.{name}.noise")
-    return names
 
 
 def _descriptor(spec: Spec, is_unset: bool) -> ParameterDescriptor:

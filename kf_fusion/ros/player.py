@@ -12,12 +12,12 @@ from rclpy.publisher import Publisher
 from rclpy.qos import QoSProfile
 from rclpy.serialization import deserialize_message
 
+from kf_fusion.fusion.records import SECOND
 from kf_fusion.ros import topics
 from kf_fusion.ros.executor import make_executor, spin_for
 
 Message = tuple[str, int, bytes]  # topic, arrival in ns, CDR
 
-SECOND = 1_000_000_000
 PLAYER_QOS = QoSProfile(depth=1000)
 LEAD_IN = 3  # readings of /clock before the first message, for the node to take up the timeline
 MOST_LEAD = 10  # readings by which the clock may run ahead of the node's output

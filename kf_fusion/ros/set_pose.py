@@ -5,17 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from transforms3d.euler import quat2euler
 
+from kf_fusion.config.parameters import FARTHEST
 from kf_fusion.errors import InputError
+from kf_fusion.fusion.layouts import POSE_WITH_COVARIANCE as LAYOUT
 from kf_fusion.fusion.records import UNMEASURED
 from kf_fusion.fusion.state import POSITION
 from kf_fusion.kalman.arrays import Array
 from kf_fusion.messages import cdr
-from kf_fusion.messages.layouts import LAYOUTS
 from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.messages.transforms import frame_name
 
-LAYOUT = LAYOUTS["geometry_msgs/msg/PoseWithCovarianceStamped"]
-FARTHEST = 1e6  # m from the origin, as for `initial_pose.position`
 HEIGHT = POSITION + 2
 
 

@@ -8,7 +8,10 @@ from messages.wire import FIX, IMU, ODOMETRY, decode, serialise
 from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
+from kf_fusion.config import Config, SensorConfig
+from kf_fusion.errors import InputError
 from kf_fusion.fusion.records import UNMEASURED, Noise, Verdict
+from kf_fusion.messages.pipeline import Pipeline
 
 POSE = "geometry_msgs/msg/PoseWithCovarianceStamped"
 GOOD_FIX = {"latitude": 48.2, "longitude": 11.6, "altitude": 500.0}
@@ -177,3 +180,9 @@ def test_a_ned_velocity_keeps_its_cross_terms():
     message = serialise(kind, {"twist.covariance": covariance})
     record = decode("twist", kind, message, world="ned", twist_frame="world")["velocity"]
     assert_allclose(record["covariance"], [[1, 0, 0], [0, 1, -0.5], [0, -0.5, 1]])
+
+
+def test_a_sensor_that_planar_leaves_nothing_of_is_refused():
+    config = Config(planar=True, sensors={"alt": SensorConfig("gps", "fix", fuse=("height",))})
+    with pytest.raises(InputError, match=r"sensors\.alt fuses only height"):
+        Pipeline(config)

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from scipy.spatial.transform import Rotation
 
 from kf_fusion.config import Config, SensorConfig
+from kf_fusion.fusion import layouts
 from kf_fusion.fusion.records import SECOND, UNMEASURED, Verdict
-from kf_fusion.messages.layouts import LAYOUTS
 from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.messages.transforms import read_transforms
 
@@ -101,7 +101,8 @@ def random_fields(message_type, quantities, random):
 
 
 def test_every_layout_has_a_case():
-    assert {message_type for _, message_type, _ in CASES} | {TWIST} == set(LAYOUTS)
+    known = {v.message_type for v in vars(layouts).values() if isinstance(v, layouts.Layout)}
+    assert {message_type for _, message_type, _ in CASES} | {TWIST} == known
 
 
 @pytest.mark.parametrize("serialiser", SERIALISERS)

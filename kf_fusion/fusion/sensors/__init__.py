@@ -1,4 +1,4 @@
-"""The sensor types, a module each. A new one is registered here."""
+"""The sensor types, a module each. A new one is registered here; see docs/new_sensor.md."""
 
 from kf_fusion.fusion.sensors import (
     command,
@@ -22,7 +22,7 @@ SENSOR_TYPES = {
 }
 
 # Measurements with equal stamps are fused in this order: what describes the motion comes before
-# what corrects the place.
+# what corrects the place. The constraint must be last.
 MODELS = (
     command.SPEED,
     command.TURN,

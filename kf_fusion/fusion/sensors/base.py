@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kf_fusion.config import SensorConfig
 from kf_fusion.fusion.algebra import quaternion, rotation, transpose
+from kf_fusion.fusion.layouts import Layout
 from kf_fusion.fusion.records import Verdict
 from kf_fusion.kalman.arrays import Array, Mat3, Record, Vec3
 from kf_fusion.kalman.blocks import put_block
@@ -14,6 +15,13 @@ from kf_fusion.kalman.compiled import kernel
 @kernel
 def learn_nothing(belief: Record, x: Array, P: Array, channel: Record, m: Record) -> None:
     pass
+
+
+class State(NamedTuple):
+    """A calibration state. A model finds its own in x from `channel.slot` on."""
+
+    name: str
+    unit: str = ""
 
 
 class Model(NamedTuple):
@@ -31,10 +39,11 @@ class Model(NamedTuple):
     residual: Callable[[Record, Array, Record, Record], Vec3]
     jacobian: Callable[[Record, Array, Record, Record], None]
     learn: Callable[[Record, Array, Array, Record, Record], None] = learn_nothing
-    calibration: tuple[str, ...] = ()  # the names of its own states
+    unit: str = ""  # of the residual
+    calibration: tuple[State, ...] = ()
     patience: float = 5.0  # s of rejection before `channel.overdue` asks for a reset
     limit: float = 500.0  # a larger value is invalid
-    in_world: bool = False  # it measures along the world's axes, not the sensor's
+    in_world: bool = False  # it measures along the world's axes, so it can do without a mount
 
 
 class Part(NamedTuple):
@@ -48,9 +57,13 @@ class Part(NamedTuple):
 
 
 class SensorType(NamedTuple):
-    message_types: tuple[str, ...]
+    layouts: tuple[Layout, ...]  # of the messages that it reads
     parts: Callable[[SensorConfig], list[Part]]
     is_command: bool = False  # it acts on the base when it arrives, and may well fall silent
+
+    @property
+    def message_types(self) -> tuple[str, ...]:
+        return tuple(layout.message_type for layout in self.layouts)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """`cmd_vel`: no measurement, but a control input. control.py says how it moves the prediction."""
 
 from kf_fusion.config import SensorConfig
+from kf_fusion.fusion import layouts
 from kf_fusion.fusion.algebra import ZERO, norm, vector
 from kf_fusion.fusion.noise import is_measured
 from kf_fusion.fusion.records import Verdict
@@ -56,6 +57,4 @@ def parts(sensor: SensorConfig) -> list[Part]:
     ]
 
 
-CMD_VEL = SensorType(
-    ("geometry_msgs/msg/Twist", "geometry_msgs/msg/TwistStamped"), parts, is_command=True
-)
+CMD_VEL = SensorType((layouts.BARE_TWIST, layouts.TWIST), parts, is_command=True)

@@ -76,4 +76,4 @@ def jacobian(belief: Record, x: Array, channel: Record, H: Record) -> None:
     put_slope(H, VELOCITY, IDENTITY)
 
 
-CONSTRAINT = Model(prepare, residual, jacobian, patience=1.0)
+CONSTRAINT = Model(prepare, residual, jacobian, unit="m/s", patience=1.0)

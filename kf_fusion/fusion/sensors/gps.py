@@ -3,6 +3,7 @@
 import math
 
 from kf_fusion.config import SensorConfig
+from kf_fusion.fusion import layouts
 from kf_fusion.fusion.algebra import (
     IDENTITY,
     ZERO,
@@ -29,7 +30,7 @@ from kf_fusion.fusion.alignment import (
 )
 from kf_fusion.fusion.noise import is_measured
 from kf_fusion.fusion.records import Verdict
-from kf_fusion.fusion.sensors.base import Model, Part, SensorType, put_slope, was_used
+from kf_fusion.fusion.sensors.base import Model, Part, SensorType, State, put_slope, was_used
 from kf_fusion.fusion.sensors.fix_errors import (
     FREE_MEMORY,
     MISS,
@@ -236,7 +237,8 @@ POSITION_FIX = Model(
     residual,
     jacobian,
     learn,
-    calibration=("error_east", "error_north", "error_up"),
+    unit="m",
+    calibration=tuple(State(f"error_{axis}", "m") for axis in ("east", "north", "up")),
     patience=STEADY_TIME,
     limit=2e7,  # m, beyond the Earth's diameter
     in_world=True,
@@ -251,4 +253,4 @@ def parts(sensor: SensorConfig) -> list[Part]:
     return [HORIZONTAL_PART, HEIGHT_PART]
 
 
-GPS = SensorType(("sensor_msgs/msg/NavSatFix",), parts)
+GPS = SensorType((layouts.NAV_SAT_FIX,), parts)

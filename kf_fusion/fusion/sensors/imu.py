@@ -3,6 +3,7 @@
 import math
 
 from kf_fusion.config import SensorConfig
+from kf_fusion.fusion import layouts
 from kf_fusion.fusion.algebra import (
     IDENTITY,
     add,
@@ -22,7 +23,15 @@ from kf_fusion.fusion.algebra import (
 from kf_fusion.fusion.noise import drop_axis, drop_placeholders, is_measured, raise_to_scatter
 from kf_fusion.fusion.records import Verdict
 from kf_fusion.fusion.regimes import TILT_PATIENCE, TILT_SIGMA, set_tilt, wake
-from kf_fusion.fusion.sensors.base import Model, Part, SensorType, put_slope, to_sensor, was_used
+from kf_fusion.fusion.sensors.base import (
+    Model,
+    Part,
+    SensorType,
+    State,
+    put_slope,
+    to_sensor,
+    was_used,
+)
 from kf_fusion.fusion.sensors.orientation import RELATIVE_YAW_PART, TILT_PART
 from kf_fusion.fusion.state import (
     ACCELERATION,
@@ -192,7 +201,8 @@ GYRO = Model(
     gyro_residual,
     gyro_jacobian,
     learn_gyro,
-    calibration=("gyro_bias_x", "gyro_bias_y", "gyro_bias_z"),
+    unit="rad/s",
+    calibration=tuple(State(f"gyro_bias_{axis}", "rad/s") for axis in "xyz"),
     patience=0.5,
     limit=FULL_SCALE,
 )
@@ -201,7 +211,8 @@ ACCELEROMETER = Model(
     accel_residual,
     accel_jacobian,
     learn_accel,
-    calibration=("accel_bias_x", "accel_bias_y", "accel_bias_z"),
+    unit="m/s²",
+    calibration=tuple(State(f"accel_bias_{axis}", "m/s²") for axis in "xyz"),
     patience=1.0,
 )
 RATE_AXES = ("roll_rate", "pitch_rate", "yaw_rate")
@@ -216,4 +227,4 @@ def parts(sensor: SensorConfig) -> list[Part]:
     ]
 
 
-IMU = SensorType(("sensor_msgs/msg/Imu",), parts)
+IMU = SensorType((layouts.IMU,), parts)

@@ -8,6 +8,7 @@ Otherwise it acts on the pose alone, and only fixes can correct it.
 import math
 
 from kf_fusion.config import SensorConfig
+from kf_fusion.fusion import layouts
 from kf_fusion.fusion.algebra import (
     ZERO,
     add,
@@ -31,7 +32,15 @@ from kf_fusion.fusion.noise import (
 )
 from kf_fusion.fusion.records import NEVER, Verdict
 from kf_fusion.fusion.regimes import park, wake
-from kf_fusion.fusion.sensors.base import Model, Part, SensorType, put_slope, to_sensor, was_used
+from kf_fusion.fusion.sensors.base import (
+    Model,
+    Part,
+    SensorType,
+    State,
+    put_slope,
+    to_sensor,
+    was_used,
+)
 from kf_fusion.fusion.sensors.imu import FULL_SCALE, RATE_AXES, note_rates
 from kf_fusion.fusion.state import (
     ACCELERATION,
@@ -318,14 +327,16 @@ LINEAR_VELOCITY = Model(
     velocity_residual,
     velocity_jacobian,
     learn_velocity,
-    calibration=("speed_scale",),
+    unit="m/s",
+    calibration=(State("speed_scale"),),
 )
 ANGULAR_VELOCITY = Model(
     prepare_turn,
     turn_residual,
     turn_jacobian,
     learn_turn,
-    calibration=("turn_scale", "turn_per_metre"),
+    unit="rad/s",
+    calibration=(State("turn_scale"), State("turn_per_metre", "rad/m")),
     patience=1.0,
     limit=FULL_SCALE,
 )
@@ -338,4 +349,4 @@ def parts(sensor: SensorConfig) -> list[Part]:
     return [TURN_PART, VELOCITY_PART]
 
 
-ODOMETRY = SensorType(("nav_msgs/msg/Odometry",), parts)
+ODOMETRY = SensorType((layouts.ODOMETRY,), parts)

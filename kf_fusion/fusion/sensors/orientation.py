@@ -3,6 +3,7 @@
 import math
 
 from kf_fusion.config import SensorConfig
+from kf_fusion.fusion import layouts
 from kf_fusion.fusion.algebra import (
     ZERO,
     compose,
@@ -19,7 +20,7 @@ from kf_fusion.fusion.alignment import settle_heading
 from kf_fusion.fusion.noise import add_density, raise_to_scatter
 from kf_fusion.fusion.records import SECOND, Verdict
 from kf_fusion.fusion.regimes import TILT_PATIENCE, TILT_SIGMA, set_tilt
-from kf_fusion.fusion.sensors.base import Model, Part, SensorType, put_slope
+from kf_fusion.fusion.sensors.base import Model, Part, SensorType, State, put_slope
 from kf_fusion.fusion.state import (
     ATTITUDE,
     NO_BLOCK,
@@ -129,11 +130,16 @@ def angle_jacobian(belief: Record, x: Array, channel: Record, H: Record) -> None
         put_slope(H, channel.slot, (ZERO, ZERO, (1.0, 0.0, 0.0)))
 
 
-TILT = Model(prepare_tilt, angle_residual, angle_jacobian)
+TILT = Model(prepare_tilt, angle_residual, angle_jacobian, unit="rad")
 RELATIVE_YAW = Model(
-    prepare_relative_yaw, angle_residual, angle_jacobian, calibration=("yaw_offset",), patience=30.0
+    prepare_relative_yaw,
+    angle_residual,
+    angle_jacobian,
+    unit="rad",
+    calibration=(State("yaw_offset", "rad"),),
+    patience=30.0,
 )
-TRUE_YAW = Model(prepare_true_yaw, angle_residual, angle_jacobian)
+TRUE_YAW = Model(prepare_true_yaw, angle_residual, angle_jacobian, unit="rad")
 
 TILT_PART = Part("tilt", "orientation", TILT, ("roll", "pitch", ""), (0.02, 0.02, 0.0))
 RELATIVE_YAW_PART = Part("yaw", "orientation", RELATIVE_YAW, ("", "", "yaw"), (0.0, 0.0, 0.03))
@@ -144,4 +150,4 @@ def parts(sensor: SensorConfig) -> list[Part]:
     return [TRUE_YAW_PART]
 
 
-HEADING = SensorType(("sensor_msgs/msg/Imu", "geometry_msgs/msg/QuaternionStamped"), parts)
+HEADING = SensorType((layouts.IMU, layouts.QUATERNION), parts)

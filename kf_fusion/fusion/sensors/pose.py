@@ -1,6 +1,7 @@
 """The `pose` sensor: SLAM or visual odometry, as a pose in the map or as steps between poses."""
 
 from kf_fusion.config import SensorConfig
+from kf_fusion.fusion import layouts
 from kf_fusion.fusion.sensors import odometry
 from kf_fusion.fusion.sensors.base import Part, SensorType
 from kf_fusion.fusion.sensors.gps import HEIGHT_PART, HORIZONTAL_PART
@@ -18,11 +19,4 @@ def parts(sensor: SensorConfig) -> list[Part]:
     ]
 
 
-POSE = SensorType(
-    (
-        "geometry_msgs/msg/PoseWithCovarianceStamped",
-        "geometry_msgs/msg/PoseStamped",
-        "nav_msgs/msg/Odometry",
-    ),
-    parts,
-)
+POSE = SensorType((layouts.POSE_WITH_COVARIANCE, layouts.POSE, layouts.ODOMETRY), parts)

@@ -1,6 +1,7 @@
 """The `twist` sensor: velocity in the sensor's frame, or over the ground as a GPS gives it."""
 
 from kf_fusion.config import SensorConfig
+from kf_fusion.fusion import layouts
 from kf_fusion.fusion.algebra import (
     add,
     apply,
@@ -94,7 +95,7 @@ def learn(belief: Record, x: Array, P: Array, channel: Record, m: Record) -> Non
         belief.position_until = max(belief.position_until, next_due(belief, channel))
 
 
-GROUND_VELOCITY = Model(prepare, residual, jacobian, learn, in_world=True)
+GROUND_VELOCITY = Model(prepare, residual, jacobian, learn, unit="m/s", in_world=True)
 
 
 def parts(sensor: SensorConfig) -> list[Part]:
@@ -103,6 +104,4 @@ def parts(sensor: SensorConfig) -> list[Part]:
     return odometry.parts(sensor)
 
 
-TWIST = SensorType(
-    ("geometry_msgs/msg/TwistWithCovarianceStamped", "geometry_msgs/msg/TwistStamped"), parts
-)
+TWIST = SensorType((layouts.TWIST_WITH_COVARIANCE, layouts.TWIST), parts)

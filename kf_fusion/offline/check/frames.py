@@ -25,7 +25,7 @@ def check_frame(sensor: Sensor, pipeline: Pipeline) -> Iterator[Finding]:
         text, _, advice = pipeline.frame_problem(sensor.name).rpartition("; ")
         yield Finding(topic, "mixed_frames", text, advice=advice)
     if sensor.mount is None and sensor.name in pipeline.mounts and sensor.config.type != "imu":
-        effect = f"it is taken to be at {base}" if pipeline.is_antenna(sensor.name) else ""
+        effect = f"it is taken to be at {base}" if pipeline.needs_no_mount(sensor.name) else ""
         text = (
             f"no static transform from {base} to {sensor.frame!r}, so "
             f"{effect or 'it is not fused'}; measure where it is, in place of the zeros"

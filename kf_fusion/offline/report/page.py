@@ -7,7 +7,6 @@ from typing import NamedTuple
 import jinja2
 import numpy as np
 
-from kf_fusion.fusion.sensors.imu import ACCELEROMETER
 from kf_fusion.kalman.arrays import Records
 from kf_fusion.messages.health import ERROR, INFO, WARN
 from kf_fusion.offline.replay.summary import Summary
@@ -16,14 +15,6 @@ from kf_fusion.offline.report.reduction import Bins, Thinned
 from kf_fusion.offline.report.traces import MOST_POINTS, Traces
 
 LEVELS = {INFO: "good", WARN: "warn", ERROR: "bad"}  # the template's classes
-FIELD_UNITS = {"position": "m", "orientation": "rad", "linear": "m/s", "angular": "rad/s"}
-STATE_UNITS = {  # by how the name starts
-    "gyro_bias": "rad/s",
-    "accel_bias": "m/s²",
-    "error": "m",
-    "yaw_offset": "rad",
-    "turn_per_metre": "rad/m",
-}
 
 Span = tuple[float, float]
 
@@ -90,16 +81,19 @@ def _innovations(sensor: str, summary: Summary, traces: Traces, span: Span) -> I
     channels = summary.pipeline.estimator.plan.channels
     for channel, bins in zip(channels, traces.innovations, strict=True):
         part = channel.part
-        unit = "m/s²" if part.model == ACCELEROMETER else FIELD_UNITS.get(part.field, "")
         for axis, name in enumerate(part.axes):
             if channel.sensor == sensor and bins.count[:, 6 + axis].any():
-                yield Panel(name or part.name, unit, plots.innovations(bins, axis, span))
+                yield Panel(name or part.name, part.model.unit, plots.innovations(bins, axis, span))
 
 
 def _calibration(summary: Summary, traces: Traces, span: Span) -> Iterator[Panel]:
-    for index, (name, last) in enumerate(summary.pipeline.estimator.calibration().items()):
+    estimator = summary.pipeline.estimator
+    units = {
+        f"{channel.sensor}.{state.name}": state.unit
+        for channel in estimator.plan.channels
+        for state in channel.part.model.calibration
+    }
+    for index, (name, last) in enumerate(estimator.calibration().items()):
         if traces.calibration.sum[:, 2 * index].any():  # or no measurement ever moved it
-            state = name.rpartition(".")[2]
-            unit = next((u for start, u in STATE_UNITS.items() if state.startswith(start)), "")
             svg = plots.calibration(traces.calibration, index, span)
-            yield Panel(name, unit, svg, f"→ {last[0]:.3g} ± {2 * last[1]:.2g}")
+            yield Panel(name, units[name], svg, f"→ {last[0]:.3g} ± {2 * last[1]:.2g}")
