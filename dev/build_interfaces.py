@@ -2,12 +2,13 @@
 
 Usage: python dev/build_interfaces.py FOLDER
 
-To add one, drop a package into the folder: a package.xml, a CMakeLists.txt and its msg/ or srv/.
-Packages are built in the order of their dependencies.
+To add one, drop a package into the folder: a package.xml and its msg/ or srv/. All share the
+folder's CMakeLists.txt, and are built in the order of their dependencies.
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -52,16 +53,19 @@ def run_quietly(*command: str) -> None:
 
 def build(package: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
+        source, products = Path(scratch, package.name), f"{scratch}/build"
+        shutil.copytree(package, source)
+        shutil.copy(package.parent / "CMakeLists.txt", source)
         run_quietly(
             "cmake",
-            f"-S{package}",
-            f"-B{scratch}",
+            f"-S{source}",
+            f"-B{products}",
             f"-DCMAKE_INSTALL_PREFIX={PREFIX}",
             f"-DPython3_EXECUTABLE={sys.executable}",
             "-DBUILD_TESTING=OFF",
         )
-        run_quietly("cmake", "--build", scratch, "--parallel", str(os.cpu_count() or 1))
-        run_quietly("cmake", "--install", scratch)
+        run_quietly("cmake", "--build", products, "--parallel", str(os.cpu_count() or 1))
+        run_quietly("cmake", "--install", products)
 
 
 def main(folder: Path) -> None:

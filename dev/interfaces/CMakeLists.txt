@@ -1,4 +1,4 @@
-# Nothing here names the package, so another interface package can copy this file as it is.
+# dev/build_interfaces.py builds each package in this folder with a copy of this file in it.
 cmake_minimum_required(VERSION 3.20)
 get_filename_component(package "${CMAKE_CURRENT_SOURCE_DIR}" NAME)
 project(${package})
