@@ -11,9 +11,9 @@ from kf_fusion.config.writing import to_text
 from kf_fusion.errors import InputError
 from kf_fusion.fusion.plan import make_plan
 from kf_fusion.offline.migration.draft import Draft, start_draft
-from kf_fusion.offline.migration.inputs import Sensors
 from kf_fusion.offline.migration.nodes import TOPIC, Setting, find_nodes, read_settings
 from kf_fusion.offline.migration.reasons import reason_for
+from kf_fusion.offline.migration.sensors import Sensors
 from kf_fusion.offline.migration.settings import carry_settings
 from kf_fusion.offline.staging import new_file
 
