@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from kf_fusion.config import Config
 from kf_fusion.fusion import records
 from kf_fusion.messages.geodesy import to_map
-from kf_fusion.offline.comparison import Comparison
+from kf_fusion.offline.comparison import Comparison, rms
 from kf_fusion.offline.feed.excerpt import Stopwatch
 from kf_fusion.offline.report import plots
 from kf_fusion.ros.player import SECOND, Recording
@@ -86,7 +86,7 @@ def judge(run: Run) -> tuple[list[str], list[str]]:
         ]
     distances, seconds = np.hypot(*run.errors["offset"][:, :2].T), run.errors["seconds"]
     in_outage = distances[(run.outage[0] <= seconds) & (seconds < run.outage[1])]
-    ratio, coverage = _rms(distances) / _rms(run.fix_errors), run.errors["is_inside"].mean()
+    ratio, coverage = rms(distances) / rms(run.fix_errors), run.errors["is_inside"].mean()
     travelled = np.hypot(*np.diff(run.truth[:, 1:3], axis=0).T).sum()
 
     lines = [f"{f'Horizontal error over {travelled:.0f} m':<32}{'RMSE':>8}{'largest':>10}"]
@@ -95,7 +95,7 @@ def judge(run: Run) -> tuple[list[str], list[str]]:
         ("kf_fusion", distances),
         ("kf_fusion, in the outage", in_outage),
     ):
-        lines.append(f"{name:<32}{_rms(errors):6.2f} m{errors.max(initial=0):8.2f} m")
+        lines.append(f"{name:<32}{rms(errors):6.2f} m{errors.max(initial=0):8.2f} m")
     lines += [
         f"\nThe node's error is {ratio:.2f} of raw GPS's (at most {MOST_ERROR:.2f} passes).",
         f"Its 95% ellipse holds the truth {coverage:.1%} of the time "
@@ -154,7 +154,3 @@ def _plot(run: Run) -> Figure:
     handles = [truth, *course.get_legend_handles_labels()[0]]
     figure.legend(handles=handles, loc="outside upper center", ncols=5, frameon=False)
     return figure
-
-
-def _rms(values: np.ndarray) -> float:
-    return float(np.sqrt(np.mean(values**2)))

@@ -135,12 +135,22 @@ def add_replay_options(parser: Parser) -> None:
     )
 
 
+def given_config(arguments: argparse.Namespace) -> Any:
+    """Call it before the slow imports, so that a bad file is refused at once."""
+    from kf_fusion.config.loading import load
+
+    return arguments.config and load(arguments.config)
+
+
+def given_datum(arguments: argparse.Namespace) -> Any:
+    from kf_fusion.config.loading import spec_of
+
+    return arguments.datum and spec_of("datum").check("--datum", arguments.datum)
+
+
 def replay(arguments: argparse.Namespace) -> None:
     """Run the estimator over a bag."""
-    from kf_fusion.config.loading import load, spec_of
-
-    datum = arguments.datum and spec_of("datum").check("--datum", arguments.datum)
-    config = arguments.config and load(arguments.config)
+    datum, config = given_datum(arguments), given_config(arguments)
     from kf_fusion.offline.feed.excerpt import Excerpt, Withheld
     from kf_fusion.offline.replay.command import Options, replay
 
@@ -156,9 +166,7 @@ def replay(arguments: argparse.Namespace) -> None:
 
 def check(arguments: argparse.Namespace) -> int:
     """Name what is wrong with a bag's sensors, and the settings that mend it."""
-    from kf_fusion.config.loading import load
-
-    config = arguments.config and load(arguments.config)
+    config = given_config(arguments)
     from kf_fusion.offline.check.run import check
 
     checked = check(arguments.bag, config)
@@ -168,9 +176,7 @@ def check(arguments: argparse.Namespace) -> int:
 
 def allan(arguments: argparse.Namespace) -> None:
     """Fit the noise of a resting IMU, and print the config lines."""
-    from kf_fusion.config.loading import load
-
-    config = arguments.config and load(arguments.config)
+    config = given_config(arguments)
     from kf_fusion.offline.allan import allan
 
     print(allan(arguments.bag, config, arguments.plot))
@@ -178,10 +184,9 @@ def allan(arguments: argparse.Namespace) -> None:
 
 def tune(arguments: argparse.Namespace) -> None:
     """Fit noise, time offsets and calibration to bags, and write a config."""
-    from kf_fusion.config.loading import spec_of
+    datum = given_datum(arguments)
     from kf_fusion.offline.tune.command import tune
 
-    datum = arguments.datum and spec_of("datum").check("--datum", arguments.datum)
     files = arguments.output, arguments.config, arguments.truth
     print(tune(arguments.bags, *files, datum, arguments.dask))
 

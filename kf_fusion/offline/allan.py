@@ -20,9 +20,9 @@ from kf_fusion.fusion.sensors.imu import GRAVITY
 from kf_fusion.kalman.arrays import Array
 from kf_fusion.messages.health import GRAVITY_TOLERANCE
 from kf_fusion.offline.bags.bag import Bag
-from kf_fusion.offline.check.findings import as_yaml, rounded
 from kf_fusion.offline.check.motion import STEADY_TURN, along
 from kf_fusion.offline.check.signals import usual_scatter
+from kf_fusion.offline.config_lines import as_yaml, rounded
 from kf_fusion.offline.feed.discovery import find_sensors
 from kf_fusion.offline.feed.readings import Sensor, read_sensors
 from kf_fusion.offline.feed.recording import Recording
@@ -191,10 +191,12 @@ def fit(taus: Array, deviations: Array) -> Array:
 
 
 def describe(curves: list[Curve]) -> str:
-    lines, settings, heading = [], {}, None
+    lines: list[str] = []
+    settings: dict[str, float] = {}
     for curve in curves:
         quantity, unit = curve.quantity, curve.quantity.unit
-        if heading != (heading := f"{curve.sensor} {quantity.name}, {1 / curve.period:.0f} Hz"):
+        heading = f"{curve.sensor} {quantity.name}, {1 / curve.period:.0f} Hz"
+        if heading not in lines:
             columns = f"white noise {unit}·√s", f"bias instability {unit}", f"random walk {unit}/√s"
             lines += ["", heading, _row("", *columns)]
         instability = f"{'' if curve.has_floor else '< '}{curve.instability:.2e}"

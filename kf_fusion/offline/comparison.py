@@ -78,10 +78,10 @@ class Comparison:
         distances = np.hypot(*errors["offset"][:, :2].T)
         figures = {
             "poses compared": f"{len(errors)} of {len(self._truth)}",
-            "horizontal RMSE": f"{_rms(distances):.3f} m",
+            "horizontal RMSE": f"{rms(distances):.3f} m",
             "median error": f"{np.median(distances):.3f} m",
             "largest error": f"{distances.max():.3f} m",
-            "vertical RMSE": f"{_rms(errors['offset'][:, 2]):.3f} m",
+            "vertical RMSE": f"{rms(errors['offset'][:, 2]):.3f} m",
             "inside the 95% ellipse": f"{errors['is_inside'].mean():.1%}",
         }
         doubts = _frame_doubts(errors)
@@ -109,8 +109,8 @@ def _frame_doubts(errors: Records) -> list[str]:
     theirs = truth - truth.mean()
     ours = theirs + offset - shift
     turn = np.angle(np.vdot(theirs, ours))
-    left = _rms(ours - theirs * np.exp(1j * turn))
-    if errors["is_inside"].mean() > POOR_COVERAGE or left >= FRAME_SHARE * _rms(offset):
+    left = rms(ours - theirs * np.exp(1j * turn))
+    if errors["is_inside"].mean() > POOR_COVERAGE or left >= FRAME_SHARE * rms(offset):
         return []
     return [
         f"moved {shift.real:.1f} m in x and {shift.imag:.1f} m in y, and turned by "
@@ -119,5 +119,5 @@ def _frame_doubts(errors: Records) -> list[str]:
     ]
 
 
-def _rms(values: Array) -> float:
+def rms(values: Array) -> float:
     return float(np.sqrt(np.mean(np.abs(values) ** 2)))

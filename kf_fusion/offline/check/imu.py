@@ -15,10 +15,11 @@ from kf_fusion.kalman.arrays import Array
 from kf_fusion.messages.health import GRAVITY_TOLERANCE, is_in_g
 from kf_fusion.messages.transforms import mount_matrix
 from kf_fusion.offline.check import motion
-from kf_fusion.offline.check.findings import Finding, rounded
+from kf_fusion.offline.check.findings import Finding
 from kf_fusion.offline.check.scales import check_turn_units, judge_turns, rescale
 from kf_fusion.offline.check.signals import Signal, agreement
 from kf_fusion.offline.check.values import leave_out
+from kf_fusion.offline.config_lines import rounded
 from kf_fusion.offline.feed.readings import Sensor
 
 STEEPEST = np.radians(20.0)  # of the ground, on average over a bag

@@ -15,7 +15,8 @@ from kf_fusion.errors import InputError
 from kf_fusion.messages.pipeline import Pipeline
 from kf_fusion.offline.bags.bag import Bag
 from kf_fusion.offline.check import frames, imu, motion, offsets, scales, stamps, values
-from kf_fusion.offline.check.findings import Finding, as_yaml
+from kf_fusion.offline.check.findings import Finding
+from kf_fusion.offline.config_lines import as_yaml
 from kf_fusion.offline.feed.readings import Sensor, read_sensors
 from kf_fusion.offline.feed.recording import Recording
 

@@ -10,8 +10,9 @@ from scipy.spatial.transform import Rotation
 from kf_fusion.fusion.records import Noise
 from kf_fusion.messages.health import DEGREE, IN_DEGREES
 from kf_fusion.offline.check import motion
-from kf_fusion.offline.check.findings import Finding, rounded
+from kf_fusion.offline.check.findings import Finding
 from kf_fusion.offline.check.signals import Agreement, Signal
+from kf_fusion.offline.config_lines import rounded
 from kf_fusion.offline.feed.readings import Sensor
 
 FASTEST_TURN = 10.0  # rad/s, for a whole second, of any ground robot

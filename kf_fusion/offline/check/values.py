@@ -9,8 +9,9 @@ from kf_fusion.config.parameters import NOISE
 from kf_fusion.fusion.records import Noise, Verdict
 from kf_fusion.fusion.sensors import SENSOR_TYPES
 from kf_fusion.kalman.arrays import Array
-from kf_fusion.offline.check.findings import Finding, rounded
+from kf_fusion.offline.check.findings import Finding
 from kf_fusion.offline.check.signals import BLOCK, scatter, usual_scatter
+from kf_fusion.offline.config_lines import rounded
 from kf_fusion.offline.feed.readings import Sensor, Series
 
 FEWEST = 10  # readings that are worth comparing

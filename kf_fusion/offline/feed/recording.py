@@ -34,6 +34,18 @@ class Chunk(NamedTuple):
         return pipeline.decode(self.messages, self.sources.tolist(), self.arrivals.tolist())
 
 
+def make_pipeline(
+    config: Config, message_types: dict[str, str], static_transforms: list[bytes]
+) -> Pipeline:
+    """A fresh pipeline that knows a bag's message types, by sensor, and its static transforms."""
+    pipeline = Pipeline(config)
+    for name, message_type in message_types.items():
+        pipeline.decoder.set_message_type(name, message_type)
+    for message in static_transforms:
+        pipeline.add_static_transforms(message)
+    return pipeline
+
+
 class Recording:
     """With no config, the sensors are found by message type."""
 
@@ -46,18 +58,16 @@ class Recording:
             make_plan(config)  # its errors come before any about topics
         self.config = match_topics(config, bag) if config else find_sensors(bag)
         self.excerpt.check(list(self.config.sensors))
+        self.message_types = {
+            name: bag.topics[sensor.topic].message_type
+            for name, sensor in self.config.sensors.items()
+        }
         self.static_transforms = [message for _, _, message in bag.messages(self._ours(static))]
         if not config:
             self.config = dataclasses.replace(self.config, base_frame=self._find_base_frame())
 
     def pipeline(self, config: Config | None = None) -> Pipeline:
-        """A fresh pipeline that knows the bag's message types and static transforms."""
-        pipeline = Pipeline(config or self.config)
-        for name, sensor in self.config.sensors.items():
-            pipeline.decoder.set_message_type(name, self.bag.topics[sensor.topic].message_type)
-        for message in self.static_transforms:
-            pipeline.add_static_transforms(message)
-        return pipeline
+        return make_pipeline(config or self.config, self.message_types, self.static_transforms)
 
     def stopwatch(self) -> Stopwatch:
         """Gives the excerpt's times for clock readings that stem from `chunks`."""

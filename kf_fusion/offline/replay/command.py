@@ -1,6 +1,5 @@
 """Run the estimator over a bag and write what it would have published."""
 
-import collections
 import contextlib
 import dataclasses
 import tempfile
@@ -66,7 +65,8 @@ def replay(
             if options.smooth:
                 from kf_fusion.offline.smooth import smooth
 
-                collections.deque(source, maxlen=0)  # for what became of the measurements
+                for _ in source:  # the causal pass says what became of the measurements
+                    pass
                 scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=folder)))
                 source = smooth(recording, config, scratch)
             sinks: list[Any] = [summary, stack.enter_context(contextlib.closing(Tables(folder)))]
@@ -74,9 +74,8 @@ def replay(
             if options.write_bag:
                 from kf_fusion.offline.replay.output_bag import OutputBag
 
-                sinks += [
-                    stack.enter_context(contextlib.closing(OutputBag(folder / "bag", pipeline)))
-                ]
+                output_bag = OutputBag(folder / "bag", pipeline)
+                sinks.append(stack.enter_context(contextlib.closing(output_bag)))
             for estimates in filter(len, source):
                 for sink in sinks:
                     sink.write(estimates)

@@ -51,6 +51,7 @@ ELLIPSES = 30
 ELLIPSE_SHARE = 0.03  # of the map's size, up to which the larger ellipses are magnified
 MAGNIFICATIONS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 BREAK = 4.5  # usual steps without data, after which a line is broken
+SPARE_DECIMALS = re.compile(r"(?<=\.\d\d)\d+")  # dropping them halves the page, and shows nowhere
 
 
 @contextlib.contextmanager
@@ -169,6 +170,5 @@ def _svg(axes: Axes) -> Markup:
     axes.figure.savefig(file, format="svg", metadata=no_metadata, transparent=True)  # type: ignore[union-attr]
     text = file.getvalue()
     text = re.sub(r'<g id="[^"]*"', "<g", text[text.index("<svg") :])  # ids would repeat
-    # A hundredth of a point is fine enough, and halves the page.
-    text = re.sub(r'(?: d| x| y)="[^"]*"', lambda m: re.sub(r"(\.\d\d)\d+", r"\1", m[0]), text)
+    text = re.sub(r'(?: d| x| y)="[^"]*"', lambda m: SPARE_DECIMALS.sub("", m[0]), text)
     return Markup(re.sub(r"\s+", " ", text))

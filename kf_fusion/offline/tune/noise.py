@@ -9,7 +9,8 @@ from kf_fusion.fusion.plan import Channel
 from kf_fusion.fusion.records import UNMEASURED
 from kf_fusion.fusion.sensors.odometry import LINEAR_VELOCITY
 from kf_fusion.kalman.arrays import Array, Records
-from kf_fusion.offline.tune.study import Proposal, Study, changed, distance, robust_sigma, rounded
+from kf_fusion.offline.config_lines import rounded
+from kf_fusion.offline.tune.study import Proposal, Study, changed, distance, robust_sigma
 
 RUN = 200  # samples that give one estimate, good to 7%
 QUIET = 0.3  # the quantile of those that is the sensor's own noise, without the road's

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from kf_fusion.config import Config, to_parameters
 from kf_fusion.config.loading import spec_of
 from kf_fusion.fusion.sensors import imu, orientation
+from kf_fusion.offline.config_lines import rounded
 from kf_fusion.offline.tune.noise import noise_names, usual_noise
-from kf_fusion.offline.tune.study import Changes, Proposal, Study, changed, rounded
+from kf_fusion.offline.tune.study import Changes, Proposal, Study, changed
 
 # Factors on the starting value. The steps are wide because the score is flat near its best.
 CORRELATION = (1 / 3, 3.0, 9.0)

@@ -51,11 +51,6 @@ def changed(config: Config, changes: Changes) -> Config:
     return from_parameters(to_parameters(config) | changes)
 
 
-def rounded(value: float, digits: int = 2) -> float:
-    """To so many significant digits."""
-    return float(f"{value:.{digits}g}")
-
-
 class Study:
     def __init__(
         self, takes: Sequence[Take], config: Config, parallel: joblib.Parallel, progress: tqdm

@@ -12,7 +12,7 @@ from kf_fusion.messages.decode import Batch
 from kf_fusion.messages.decoder import make_batch
 from kf_fusion.messages.geodesy import Datum
 from kf_fusion.messages.pipeline import NAMELESS_MESSAGES, Pipeline
-from kf_fusion.offline.feed.recording import Chunk, Recording
+from kf_fusion.offline.feed.recording import Chunk, Recording, make_pipeline
 
 
 @dataclass(frozen=True)
@@ -36,11 +36,8 @@ class Take:
 
     def pipeline(self, config: Config) -> Pipeline:
         """A fresh pipeline that knows the mounts."""
-        pipeline = Pipeline(dataclasses.replace(config, datum=config.datum or self.datum))
-        for name, message_type in self.message_types.items():
-            pipeline.decoder.set_message_type(name, message_type)
-        for message in self.static_transforms:
-            pipeline.add_static_transforms(message)
+        config = dataclasses.replace(config, datum=config.datum or self.datum)
+        pipeline = make_pipeline(config, self.message_types, self.static_transforms)
         self.opening.decode(pipeline)
         pipeline.restart()
         return pipeline
@@ -56,8 +53,6 @@ class Take:
 
 def read_takes(recording: Recording) -> list[Take]:
     """One take, or more where the clock jumps back."""
-    topics, sensors = recording.bag.topics, recording.config.sensors
-    types = {name: topics[sensor.topic].message_type for name, sensor in sensors.items()}
     stretches: list[list[Batch]] = []
     for messages, sources, arrivals, restarts in recording.chunks(show_progress=True):
         if restarts or not stretches:
@@ -66,7 +61,7 @@ def read_takes(recording: Recording) -> list[Take]:
     takes = []
     for batches in stretches:
         batch = Batch(*map(np.concatenate, zip(*batches, strict=True)))
-        take = Take(batch, _opening(batch), types, recording.static_transforms)
+        take = Take(batch, _opening(batch), recording.message_types, recording.static_transforms)
         takes.append(dataclasses.replace(take, datum=take.decode(recording.config)[0].datum))
     return takes
 
