@@ -6,6 +6,7 @@ import numpy as np
 
 from kf_fusion.fusion.records import NEVER, SECOND, Noise, Verdict
 from kf_fusion.fusion.sensors import SENSOR_TYPES, imu, odometry
+from kf_fusion.fusion.state import POSITION
 from kf_fusion.kalman.arrays import Records
 from kf_fusion.messages.pipeline import Pipeline
 
@@ -17,6 +18,7 @@ ENOUGH_TURNING = 0.05  # rad²/s of shared turning before gyro and wheels are co
 GRAVITY_TOLERANCE = 3.0  # m/s² by which the mean acceleration may differ from gravity
 IN_DEGREES = 10.0  # a gyro that reads this many times the turn rate is taken to be in deg/s
 DEGREE = 0.0174533  # rad
+FAR_FROM_DATUM = 1e6  # m, at which the map's plane leans by 9° against the ground
 LONGEST_WAIT = 256  # batches of outcomes that may wait to be counted
 
 TALLY = np.dtype(
@@ -133,6 +135,8 @@ class Health:
             is_silent = False
 
         problems = list(self._mount_problems(name))
+        if sensor.type == "gps":
+            problems += self._datum_problems()
         if is_silent and self._last_heard[busiest] != NEVER:
             text = f"nothing has come on {topic} for {silence / SECOND:.0f} s; going on without it"
             problems.append(Problem("silent", text))
@@ -158,6 +162,16 @@ class Health:
                         f"{tally['nis'][index] / tally['axes'][index]:.2f}"
                     )
         return SensorReport(name, topic, is_silent, problems, figures)
+
+    def _datum_problems(self) -> list[Problem]:
+        distance = np.linalg.norm(self.pipeline.estimator.x[POSITION : POSITION + 3])
+        if distance <= FAR_FROM_DATUM:
+            return []
+        text = (
+            f"the robot is over {FAR_FROM_DATUM / 1000:.0f} km from the datum; check that the "
+            "datum is latitude, longitude and altitude, with south and west negative"
+        )
+        return [Problem("far_datum", text)]
 
     def _mount_problems(self, name: str) -> list[Problem]:
         pipeline = self.pipeline

@@ -68,6 +68,15 @@ def test_a_negative_datum(replay, datum):
     result = replay(rows_of(drive), "--datum", *datum)
     assert "datum: -33.90000000 -70.60000000 -12.000" in result.summary
     assert result.error(drive) < 1.5
+    assert "from the datum" not in result.summary
+
+
+@pytest.mark.parametrize("datum", [(33.9, -70.6, 0), (-70.6, -33.9, 0)])
+def test_a_datum_with_a_lost_sign_or_in_the_wrong_order_is_named(replay, datum):
+    summary = replay(
+        rows_of(short_drive(3.0, datum=(-33.9, -70.6, 0.0))), "--datum", *datum
+    ).summary
+    assert "WARNING: the robot is over 1000 km from the datum" in summary
 
 
 def test_sensors_are_found_by_type_and_the_outputs_of_a_fuser_are_passed_over(replay):
