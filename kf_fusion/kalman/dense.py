@@ -3,9 +3,9 @@
 import numpy as np
 from numba.extending import register_jitable
 
-from kf_fusion.kalman.arrays import Array
+from kf_fusion.kalman.arrays import Array, copy_matrix
 from kf_fusion.kalman.compiled import entry_point, kernel
-from kf_fusion.kalman.update import cholesky
+from kf_fusion.kalman.update import cholesky, substitute, whiten_rows
 
 # Multiplications in a product from which BLAS repays the cost of calling it.
 WORTH_BLAS = 100
@@ -63,17 +63,10 @@ def add_symmetric(target: Array, first: Array, second: Array) -> None:
 
 
 @kernel
-def solve(solution: Array, matrix: Array, rows: Array, root: Array, product: Array) -> None:
-    """solution = matrix⁻¹ rows, for a covariance that may be singular. The rest is scratch."""
+def solve(solution: Array, matrix: Array, rows: Array, root: Array) -> None:
+    """solution = matrix⁻¹ rows, for a covariance that may be singular. `root` is scratch."""
     cholesky(root, matrix)
-    for i in range(len(root)):  # invert the root in place; a dependent row becomes zero
-        inverse = 1.0 / root[i, i] if root[i, i] > 0.0 else 0.0
-        for j in range(0, i, 2):  # two sums at once, as each must wait for its own last term
-            first, second = 0.0, 0.0
-            for k in range(np.uint64(j), np.uint64(i)):
-                first += root[i, k] * root[k, j]
-                second += root[i, k] * root[k, j + 1]
-            root[i, j], root[i, j + 1] = -inverse * first, -inverse * second
-        root[i, i] = inverse
-    multiply(product, root, rows)
-    multiply(solution, root.T, product)
+    copy_matrix(solution, rows)
+    whiten_rows(solution, root)
+    for i in range(len(root) - 1, -1, -1):
+        substitute(solution, i, root[:, i], i + 1, len(root))

@@ -225,7 +225,7 @@ class UnscentedKalmanFilter(NonlinearFilter):
         mean, spread, cross = np.zeros(m), np.zeros((m, m)), np.zeros((m, size))
         _take_moments(mean, spread, cross, changes, offsets, weights)
         slopes = np.zeros((n, m))
-        _solve(slopes, self.P, cross[:, :n].T.copy(), self._square, np.zeros((n, m)))
+        _solve(slopes, self.P, cross[:, :n].T.copy(), self._square)
         # What the slopes leave unexplained, as a sum of squares and not as a difference.
         _take_moments(mean, spread, cross, changes - offsets[:, :n] @ slopes, offsets, weights)
         return images[0] + mean, slopes.T.copy(), spread + noise if self.additive else spread
@@ -244,5 +244,5 @@ def _take_moments(
 
 
 @entry_point
-def _solve(solution: Array, matrix: Array, rows: Array, root: Array, product: Array) -> None:
-    solve(solution, matrix, rows, root, product)
+def _solve(solution: Array, matrix: Array, rows: Array, root: Array) -> None:
+    solve(solution, matrix, rows, root)

@@ -39,7 +39,7 @@ def smooth_step(
     mean += G next_shift and covariance += G (next_covariance - next_prior) Gᵀ.
     """
     gain, change = scratch.gain, scratch.next_square
-    solve(gain, next_prior, cross, scratch.next_square, scratch.product)
+    solve(gain, next_prior, cross, scratch.next_square)
     for k in range(gain.shape[0]):
         for i in range(gain.shape[1]):
             mean[i] += gain[k, i] * next_shift[k]
