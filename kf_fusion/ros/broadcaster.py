@@ -24,7 +24,7 @@ class Broadcaster:
         self._map, self._odom, self._base = map(
             frame_name, (config.map_frame, config.odom_frame, config.base_frame)
         )
-        self._publisher = node.create_publisher(TFMessage, topics.TF, topics.RELIABLE_QOS)
+        self._publisher = topics.advertise(node, TFMessage, topics.TF)
         links = [
             Link(self._map, self._odom, "publish_map_tf", "odom_frame"),
             Link(self._odom, self._base, "publish_odom_tf", "base_frame"),

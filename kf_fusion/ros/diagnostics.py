@@ -20,9 +20,7 @@ class Diagnostics:
     def __init__(self, node: Node) -> None:
         self._logger = node.get_logger()
         self._node_name = node.get_fully_qualified_name().lstrip("/")
-        self._publisher = node.create_publisher(
-            DiagnosticArray, topics.DIAGNOSTICS, topics.RELIABLE_QOS
-        )
+        self._publisher = topics.advertise(node, DiagnosticArray, topics.DIAGNOSTICS)
         self._streaks: dict[tuple[str, str], int] = {}
         self._logged: set[tuple[str, str]] = set()
 

@@ -16,14 +16,14 @@ class Outputs:
         self._pipeline = pipeline
         self._encoder = encoder = Encoder(pipeline.config)
         self._always = [
-            (node.create_publisher(message_class, topic, topics.RELIABLE_QOS), encode)
+            (topics.advertise(node, message_class, topic), encode)
             for message_class, topic, encode in (
                 (Odometry, topics.ODOM_ODOMETRY, encoder.odom_odometry),
                 (Odometry, topics.MAP_ODOMETRY, encoder.map_odometry),
                 (PoseWithCovarianceStamped, topics.POSE, encoder.pose),
             )
         ]
-        self._fix = node.create_publisher(NavSatFix, topics.FIX, topics.RELIABLE_QOS)
+        self._fix = topics.advertise(node, NavSatFix, topics.FIX)
 
     def publish(self, estimate: Record) -> None:
         for publisher, encode in self._always:

@@ -4,6 +4,7 @@ import importlib
 from typing import Any
 
 from rclpy.node import Node
+from rclpy.publisher import Publisher, PublisherEventCallbacks
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from kf_fusion.config import Config
@@ -33,6 +34,12 @@ def message_class(message_type: str) -> Any:
     """The class of a name such as `sensor_msgs/msg/Imu`."""
     module, _, name = message_type.replace("/", ".").rpartition(".")
     return getattr(importlib.import_module(module), name)
+
+
+def advertise(node: Node, message_class: Any, topic: str) -> Publisher:
+    # Humble's executor would look for QoS events at every tick. Subscribers warn of them anyway.
+    no_events = PublisherEventCallbacks(use_default_callbacks=False)
+    return node.create_publisher(message_class, topic, RELIABLE_QOS, event_callbacks=no_events)
 
 
 def check_inputs(node: Node, config: Config) -> None:
