@@ -3,9 +3,9 @@
 import numpy as np
 from numba.extending import register_jitable
 
-from kf_fusion.kalman.arrays import Array, copy_matrix
+from kf_fusion.kalman.arrays import Array, add_row, add_three_rows, copy_matrix
 from kf_fusion.kalman.compiled import entry_point, kernel
-from kf_fusion.kalman.update import cholesky, substitute, whiten_rows
+from kf_fusion.kalman.update import cholesky, whiten_rows
 
 # Multiplications in a product from which BLAS repays the cost of calling it.
 WORTH_BLAS = 100
@@ -68,5 +68,14 @@ def solve(solution: Array, matrix: Array, rows: Array, root: Array) -> None:
     cholesky(root, matrix)
     copy_matrix(solution, rows)
     whiten_rows(solution, root)
-    for i in range(len(root) - 1, -1, -1):
-        substitute(solution, i, root[:, i], i + 1, len(root))
+    size = len(root)
+    for i in range(size - 1, -1, -1):  # back through Lᵀ; a dependent row becomes zero
+        rest = size - (size - i - 1) % 3
+        for k in range(i + 1, rest, 3):
+            weights = -root[k, i], -root[k + 1, i], -root[k + 2, i]
+            add_three_rows(solution, i, weights, solution, k)
+        for k in range(rest, size):
+            add_row(solution, i, -root[k, i], solution, k)
+        inverse = 1.0 / root[i, i] if root[i, i] > 0.0 else 0.0
+        for j in range(solution.shape[1]):
+            solution[i, j] *= inverse

@@ -6,10 +6,8 @@ x += Wᵀ w and P -= Wᵀ W. It needs no inverse, and P stays symmetric.
 
 import math
 
-import numpy as np
-
 from kf_fusion.kalman.arrays import Array, add_row, add_three_rows
-from kf_fusion.kalman.compiled import inlined, kernel
+from kf_fusion.kalman.compiled import kernel
 
 # A pivot this far below its variance is rounding error: the row repeats the ones before it.
 DEPENDENT = 1e-14
@@ -26,7 +24,7 @@ def cholesky(root: Array, matrix: Array) -> None:
         diagonal = math.sqrt(pivot) if pivot > DEPENDENT * abs(matrix[j, j]) else 0.0
         inverse = 1.0 / diagonal if diagonal > 0.0 else 0.0
         root[j, j] = diagonal
-        for i in range(np.uint64(j + 1), np.uint64(size)):
+        for i in range(j + 1, size):
             rest = matrix[i, j]
             for k in range(j):
                 rest -= root[i, k] * root[j, k]
@@ -54,21 +52,12 @@ def whiten(innovation: Array, root: Array) -> tuple[float, float]:
 def whiten_rows(rows: Array, root: Array) -> None:
     """rows = L⁻¹ rows"""
     for i in range(root.shape[0]):
-        substitute(rows, i, root[i], 0, i)
-
-
-@inlined
-def substitute(rows: Array, i: int, weights: Array, first: int, end: int) -> None:
-    """Solve row i of a triangular system, given rows first to end. A dependent row becomes zero."""
-    rest = end - (end - first) % 3
-    for k in range(first, rest, 3):
-        add_three_rows(rows, i, (-weights[k], -weights[k + 1], -weights[k + 2]), rows, k)
-    for k in range(rest, end):
-        if weights[k] != 0.0:
-            add_row(rows, i, -weights[k], rows, k)
-    inverse = 1.0 / weights[i] if weights[i] > 0.0 else 0.0
-    for j in range(rows.shape[1]):
-        rows[i, j] *= inverse
+        for k in range(i):
+            if root[i, k] != 0.0:
+                add_row(rows, i, -root[i, k], rows, k)
+        inverse = 1.0 / root[i, i] if root[i, i] > 0.0 else 0.0
+        for j in range(rows.shape[1]):
+            rows[i, j] *= inverse
 
 
 @kernel
