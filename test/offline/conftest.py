@@ -9,8 +9,8 @@ from kf_fusion import cli
 
 
 class Replayed:
-    def __init__(self, folder, summary):
-        self.folder, self.summary = folder, summary
+    def __init__(self, folder, summary, warnings):
+        self.folder, self.summary, self.warnings = folder, summary, warnings
         self.lines = (folder / "estimates.csv").read_text().splitlines()
 
     @cached_property
@@ -41,8 +41,9 @@ def replay(tmp_path, capsys):
         output = tmp_path / f"output{number}"
         code = cli.main(list(map(str, ["replay", bag, "--output", output, *options])))
         printed = capsys.readouterr()
-        assert (code, printed.err) == (0, "")
-        return Replayed(output, printed.out)
+        assert code == 0
+        assert all(line.startswith("kf_fusion: warning: ") for line in printed.err.splitlines())
+        return Replayed(output, printed.out, printed.err)
 
     return run
 

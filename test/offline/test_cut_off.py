@@ -93,12 +93,13 @@ def test_ros1_while_it_was_recording(tmp_path, compression):
 
 
 @pytest.mark.parametrize(("kept", "share"), [(0.0, 0.5), (0.5, 0.75)])
-def test_a_split_bag_whose_last_part_is_cut(tmp_path, replay, caplog, kept, share):
+def test_a_split_bag_whose_last_part_is_cut(tmp_path, replay, kept, share):
     folder, half = tmp_path / "drive", len(ROWS) // 2
     folder.mkdir()
     for name, rows in (("drive_0", ROWS[:half]), ("drive_1", ROWS[half:])):
         shutil.move(write(tmp_path / name, rows) / f"{name}.mcap", folder)
     cut(folder / "drive_1.mcap", kept)
     assert held(folder) == pytest.approx(share, abs=0.03)
-    assert len(replay(folder).table) == pytest.approx(1000 * share, abs=30)
-    assert caplog.text.count("drive_1.mcap is cut off") == 1
+    result = replay(folder)
+    assert len(result.table) == pytest.approx(1000 * share, abs=30)
+    assert result.warnings.count("drive_1.mcap is cut off") == 1

@@ -30,7 +30,8 @@ def twelfths():
 def test_a_folder_and_each_file_in_it(tmp_path, replay, expected, storage, compression):
     folder = write(tmp_path / "drive", ROWS, storage, compression)
     for path in (folder, *folder.iterdir()):
-        assert replay(path).lines == expected
+        result = replay(path)
+        assert (result.lines, result.warnings) == (expected, "")
 
 
 @pytest.mark.parametrize("storage", SUFFIXES)

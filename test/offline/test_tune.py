@@ -158,7 +158,7 @@ def test_ctrl_c_leaves_no_file_and_no_worker(short, tmp_path):
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
-    while process.poll() is None and not any(c.cpu_times().user > 0.3 for c in process.children()):
+    while process.poll() is None and not any(c.cpu_times().user > 0.8 for c in process.children()):
         time.sleep(0.02)
     children = process.children()
     os.killpg(process.pid, signal.SIGINT)

@@ -89,6 +89,7 @@ def test_ros_gz_bridge_is_preferred(tmp_path, monkeypatch):
 def test_a_run_is_judged_by_its_errors(monkeypatch, error, sigma, share, speed, failure):
     """A drive to the north, with fixes 2 m and estimates `error` m to the east of the truth."""
     monkeypatch.syspath_prepend(CHECKOUT / "examples")
+    pytest.importorskip("rclpy")
     results = importlib.import_module("gazebo_results")
     from pymap3d import enu2geodetic
 

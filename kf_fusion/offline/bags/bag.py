@@ -2,8 +2,8 @@
 
 import contextlib
 import functools
-import logging
 import re
+import sys
 import tempfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -29,7 +29,7 @@ class Topic(NamedTuple):
 class Bag:
     """A rosbag2 folder, a bare .mcap, .db3 or ROS 1 .bag file, or a folder of such files.
 
-    One that was cut off gives what it holds, and `warnings` are logged.
+    One that was cut off gives what it holds, and `warnings` are printed.
     """
 
     def __init__(self, path: Path) -> None:
@@ -128,7 +128,7 @@ def _one_line(error: Exception) -> str:
 
 @functools.cache
 def _warn_once(warning: str) -> None:
-    logging.getLogger(__name__).warning("kf_fusion: warning: %s", warning)
+    print(f"kf_fusion: warning: {warning}", file=sys.stderr)
 
 
 def _file_or_folder(path: Path) -> Path:

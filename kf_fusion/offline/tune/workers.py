@@ -23,7 +23,7 @@ def workers(address: str | None) -> Iterator[joblib.Parallel]:
 @contextlib.contextmanager
 def _cores() -> Iterator[None]:
     # Ctrl-C reaches every process of the terminal. Workers that start now inherit deafness to
-    # it, and leave the answer to us.
+    # it, and leave the answer to us. For that moment we are deaf too.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         joblib.Parallel(n_jobs=-1)(joblib.delayed(int)() for _ in range(joblib.cpu_count()))
