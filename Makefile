@@ -12,10 +12,9 @@ setup:
 	@VENV="$(VENV)" PYTHON="$(PYTHON)" ROS_WHEELS="$(ROS_WHEELS)" dev/setup.sh
 
 # Compiling first keeps the workers from each doing it, inside the tests' time limits.
-# Three workers suit two cores, since the node's tests mostly wait.
 test: setup
 	$(BIN)/kf_fusion compile
-	@$(BIN)/pytest -n 3
+	@$(BIN)/pytest -n 2
 
 lint: setup
 	$(BIN)/ruff check .
