@@ -64,9 +64,7 @@ def make_parser() -> Parser:
     sub = command("replay", replay)
     add_bag_arguments(sub)
     sub.add_argument("--output", type=Path, required=True, metavar="DIR", help="a new folder")
-    sub.add_argument(
-        "--datum", type=float, nargs=3, metavar=("LAT", "LON", "ALT"), help="the map's origin"
-    )
+    add_datum(sub, "the map's origin")
     add_replay_options(sub)
 
     sub = command("check", check)
@@ -84,9 +82,7 @@ def make_parser() -> Parser:
         "--config", type=Path, metavar="YAML", help="to start from (default: find the sensors)"
     )
     sub.add_argument("--truth", type=Path, metavar="TUM", help="the true trajectory")
-    sub.add_argument(
-        "--datum", type=float, nargs=3, metavar=("LAT", "LON", "ALT"), help="the truth's origin"
-    )
+    add_datum(sub, "the truth's origin")
     sub.add_argument("--dask", metavar="ADDRESS", help="a Dask scheduler (default: all cores)")
 
     sub = command("simulate", simulate)
@@ -117,6 +113,11 @@ def add_bag_arguments(parser: Parser) -> None:
     )
 
 
+def add_datum(parser: Parser, meaning: str) -> None:
+    names = ("LAT", "LON", "ALT")
+    parser.add_argument("--datum", type=coordinate, nargs=3, metavar=names, help=meaning)
+
+
 def add_replay_options(parser: Parser) -> None:
     add = parser.add_argument
     add("--smooth", action="store_true", help="use the whole bag for every row")
@@ -127,12 +128,24 @@ def add_replay_options(parser: Parser) -> None:
     add("--end", type=float, default=float("inf"), metavar="S", help="stop S seconds into the bag")
     add(
         "--withhold",
+        type=one_of_three,
         nargs=3,
         action="append",
         default=[],
         metavar=("SENSOR", "START", "END"),
         help="leave a sensor out between two times; may be repeated",
     )
+
+
+def one_of_three(word: str) -> str:
+    """Where a value is missing, recent argparse hands over the next option in its place."""
+    if word.startswith("--"):
+        raise argparse.ArgumentTypeError("expected 3 arguments")
+    return word
+
+
+def coordinate(word: str) -> float:
+    return float(one_of_three(word))
 
 
 def given_config(arguments: argparse.Namespace) -> Any:

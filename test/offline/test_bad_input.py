@@ -103,6 +103,7 @@ def test_a_bad_config(tmp_path, refusal, bag, old, new, words):
         (("--start", "nan"), "is no span"),
         (("--start", 60), "leave no message of the 2."),
         (("--withhold", "gnss", 0, 1), "choose gps or imu or wheels"),
+        (("--withhold", "gps", 0), "expected 3 arguments"),
         (("--withhold", "gps", "0s", 1), "a sensor and two times"),
         (("--truth", "missing.tum"), "cannot read it"),
         (("--fast",), "unrecognized arguments"),
