@@ -1,8 +1,9 @@
 """Means, scatter and agreement of signals that are sampled at different times."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kf_fusion.kalman.arrays import Array
 
@@ -14,7 +15,7 @@ LONGEST_GAP = 2.5  # s that a signal may be interpolated across
 
 class Signal(NamedTuple):
     t: Array  # s, rising
-    value: Array  # real or complex
+    value: NDArray[Any]  # real or complex
 
     def at(self, t: Array) -> Array:
         return np.interp(t, self.t, self.value)

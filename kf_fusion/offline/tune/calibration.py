@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
@@ -227,7 +228,7 @@ def _fit(
             yield knob.proposal(study.start, amount, error)
 
 
-def _standard_errors(slopes: Array, misses: Array, blocks: Array) -> Array:
+def _standard_errors(slopes: Array, misses: Array, blocks: NDArray[np.int_]) -> Array:
     """The larger of the textbook figure and that from how the stretches of the drive disagree."""
     weighted = slopes / np.hypot(1.0, misses / OUTLIER)[:, None]
     inverse = np.linalg.inv(weighted.T @ slopes + np.eye(slopes.shape[1]))  # finite if none tell
