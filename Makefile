@@ -1,5 +1,6 @@
 # VENV        where the environment goes
-# PYTHON      the interpreter of a new environment (default: python3)
+# PYTHON      the interpreter of a new environment (default: as in .python-version, or else
+#             python3, which a sourced ROS always gets)
 # ROS_WHEELS  jazzy (default) or kilted; not used where a ROS install is sourced
 # BENCH       options for `make bench`; see BENCH=--help
 # SIM         options of `make sim`, such as --seed 2 --speed 1
@@ -34,7 +35,7 @@ sim: sim-setup
 bench: setup
 	$(BIN)/python -m benchmarks $(BENCH)
 
-# Needs uv. Existing pins stay where they can; delete a line to let it move.
+# Needs uv. Moves every pin to the latest release that each Python can have.
 pins:
-	uv pip compile --quiet --universal --python-version 3.10 --no-annotate \
+	uv pip compile --quiet --upgrade --universal --python-version 3.10 --no-annotate \
 		--custom-compile-command "make pins" setup.py dev/requirements.in -o dev/constraints.txt

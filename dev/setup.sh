@@ -51,11 +51,28 @@ choose_ros() {
         fail "$venv holds ROS $existing, not $ros: delete it, or set VENV to a new folder"
 }
 
+choose_python() {
+    local newest minor
+    newest=$(<.python-version)  # that the ROS wheels are built for
+    if [[ -n ${PYTHON:-} ]]; then
+        base=$PYTHON
+    elif [[ $ros != sourced-* ]] && "python$newest" -c '' 2>/dev/null; then
+        base=python$newest
+    else
+        # Asked from outside this folder, in which pyenv would obey .python-version.
+        base=$(cd / && python3 -c 'import sys; print(sys.executable)')
+    fi
+    minor=$("$base" -c 'import sys; print(sys.version_info[1] * (sys.version_info[0] == 3))') ||
+        fail "$base does not run: set PYTHON"
+    ((minor >= 10)) || fail "$base is not Python 3.10 or later: set PYTHON"
+    [[ $ros == sourced-* ]] || ((minor <= ${newest#3.})) ||
+        fail "there are no ROS wheels for Python 3.$minor: install Python $newest, or set PYTHON"
+}
+
 create_venv() {
     if [[ ! -x $venv/bin/pip ]]; then
-        local base=${PYTHON:-python3} options=()
-        "$base" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
-            fail "$base is not Python 3.10 or later: set PYTHON"
+        local options=()
+        choose_python
         # A ROS install relies on the distribution's Python libraries.
         [[ $ros == sourced-* ]] && options=(--system-site-packages)
         "$base" -m venv "${options[@]}" "$venv"
@@ -71,7 +88,8 @@ write_constraints() {
     if [[ $ros == sourced-* ]]; then
         # ROS was compiled against the distribution's numpy: keep its major version, and pin
         # only the tools, as the other pins assume numpy 2.
-        grep -E '^(mypy|pytest|ruff)==' dev/constraints.txt
+        grep -E '^(mypy|ruff)==' dev/constraints.txt
+        echo 'pytest<9'  # Humble's launch_testing does not load in 9, nor do Jazzy's older ones
         "$python" -c 'import numpy; print(f"numpy=={numpy.__version__[0]}.*")'
     else
         cat dev/constraints.txt
