@@ -3,7 +3,7 @@
 import gc
 import os
 
-COLLECT_EVERY = 50_000  # new objects; at Python's own 700, collecting takes a fifth of the start
+COLLECT_EVERY = 50_000  # new objects; at Python 3.11's 700, collecting takes a fifth of the start
 
 
 def prepare_process() -> None:
