@@ -49,8 +49,13 @@ def generate_test_description():
         PythonLaunchDescriptionSource(str(CHECKOUT / "launch" / "gazebo.launch.py")),
         launch_arguments=[("headless", "true")],
     )
-    shared = {"domain": domain, "reservation": reservation, "started": []}
+    earlier = descendants()  # such as multiprocessing's resource tracker, left by another test
+    shared = {"domain": domain, "reservation": reservation, "earlier": earlier, "started": []}
     return LaunchDescription([*actions, gazebo, ReadyToTest()]), shared
+
+
+def descendants():
+    return set(psutil.Process().children(recursive=True))
 
 
 def place(odometry):
@@ -58,7 +63,7 @@ def place(odometry):
 
 
 class TestRunning(unittest.TestCase):
-    def test_the_node_follows_the_rover(self, proc_output, domain, started):
+    def test_the_node_follows_the_rover(self, proc_output, domain, earlier, started):
         proc_output.assertWaitFor(READY, timeout=LONGEST_START)
         with contextlib.closing(Player(domain)) as player:
             player.advertise({"/cmd_vel": "geometry_msgs/msg/Twist"})
@@ -69,7 +74,7 @@ class TestRunning(unittest.TestCase):
             imu, wheels, fixes = (player.record(*pair) for pair in SENSOR_TOPICS.items())
             player.wait_for(lambda: all((truth, estimate, odom, imu, wheels, fixes)), PATIENCE)
             player.connect()
-            started += psutil.Process().children(recursive=True)
+            started += descendants() - earlier
             command = Twist()
             command.linear.x = 1.5
             player.publishers["/cmd_vel"].publish(command)
@@ -89,4 +94,5 @@ class TestStopped(unittest.TestCase):
     def test_everything_ends(self, proc_info, reservation, started):
         reservation.close()
         assertExitCodes(proc_info)
+        assert len(started) >= 3  # Gazebo, the bridge and the node
         assert not psutil.wait_procs(started, timeout=5.0)[1]
